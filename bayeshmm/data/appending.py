@@ -55,7 +55,9 @@ def _collect(grid: Grid, columns: dict[str, Column], request: Request, data: Any
     extra = tuple(name for name in columns if name not in request.observed)
     unnamed = request.observed == (UNNAMED,) and not table.has(UNNAMED)
     # An unnamed integer index holds times only if the series' own did.
-    counted = grid.index is not None and grid.index.names == [None] and request.time is None
+    counted = (
+        grid.row_labels is not None and grid.row_labels.names == [None] and request.time is None
+    )
     step = (
         request.step
         if counted and grid.times is not None and grid.times.dtype.kind == "i"
@@ -111,16 +113,16 @@ def _joined_index(
     grid: Grid, new: Rows, labels: Column | None, times: pd.Index | None
 ) -> pd.Index | None:
     """Label the joined rows, making up labels like the old ones where the new have none."""
-    if grid.listed or (grid.index is None and new.index is None):
+    if grid.listed or (grid.row_labels is None and new.row_labels is None):
         return None
     old = grid.row_index()
-    if new.index is not None and new.index.nlevels == old.nlevels:
-        counters = old.dtype.kind in "iu" and new.index.dtype.kind in "iu"
-        if counters and old.name == new.index.name:
-            if new.times is new.index or not new.index.isin(old).any():
-                return old.append(new.index)
-        elif new.index.dtype == old.dtype:
-            return old.append(new.index).set_names(old.names)
+    if new.row_labels is not None and new.row_labels.nlevels == old.nlevels:
+        counters = old.dtype.kind in "iu" and new.row_labels.dtype.kind in "iu"
+        if counters and old.name == new.row_labels.name:
+            if new.times is new.row_labels or not new.row_labels.isin(old).any():
+                return old.append(new.row_labels)
+        elif new.row_labels.dtype == old.dtype:
+            return old.append(new.row_labels).set_names(old.names)
     known = {grid.sequence_name: labels, grid.time_name: times, **new.columns}
     if times is not None and old.dtype.kind not in "iu":
         known["None"] = times  # an unnamed index of dates

@@ -173,7 +173,7 @@ def _match(grid: Grid, future: np.ndarray, table: Table) -> np.ndarray:
 def _covariate_times(grid: Grid, table: Table) -> pd.Index | None:
     if grid.times is None or not table.n_rows:
         return None
-    index = table.index
+    index = table.row_labels
     if table.has(grid.time_name):
         values = table.get(grid.time_name)
     elif index is not None and index.nlevels == 1 and looks_like_time(index):

@@ -17,7 +17,7 @@ class Grid(NamedTuple):
     times: pd.Index | None  # of the steps
     calendar: Calendar | None
     row_steps: np.ndarray | None  # the step of each input row; -1 for an ignored row
-    index: pd.Index | None  # the input's own
+    row_labels: pd.Index | None  # the input's own index
     sequence_name: str
     time_name: str
     listed: bool  # the sequences came as the members of a list
@@ -78,8 +78,8 @@ class Grid(NamedTuple):
 
     def row_index(self) -> pd.Index:
         """Label the input's rows as the input did."""
-        if self.index is not None:
-            return self.index.view()
+        if self.row_labels is not None:
+            return self.row_labels.view()
         steps = self.steps_of_rows()
         if not self.listed:
             return pd.RangeIndex(len(steps))
@@ -103,8 +103,8 @@ class Grid(NamedTuple):
         rows = np.flatnonzero(steps == step)
         if len(rows):
             place = f"row {rows[0]}"
-            if self.times is None and self.index is not None and not self.listed:
-                label = show(self.index[rows[0]])
+            if self.times is None and self.row_labels is not None and not self.listed:
+                label = show(self.row_labels[rows[0]])
                 details += [] if label == str(rows[0]) else [f"index {label}"]
         else:
             place = f"forecast step {ahead}" if ahead else "an absent row"

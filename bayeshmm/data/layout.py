@@ -40,7 +40,7 @@ def lay_out(rows: Rows, request: Request) -> tuple[Grid, dict[str, Column]]:
     elif times is not None and _has_gaps(times):
         order = _filled_rows(rows, {time_name: times})
         ends = np.array([len(order)])
-    index = None if rows.index is None else rows.index.view()
+    index = None if rows.row_labels is None else rows.row_labels.view()
     grid = Grid(ends, labels, None, None, None, index, sequence_name, time_name, rows.listed)
     if times is not None:
         if order is not None:

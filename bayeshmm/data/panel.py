@@ -17,7 +17,7 @@ from bayeshmm.data.rows import Request, collect
 from bayeshmm.data.storage import decode, encode, pack, unpack
 from bayeshmm.data.values import to_covariate, to_labels, to_numbers
 
-_GRID_ARRAYS = ("ends", "labels", "times", "row_steps", "index", "ahead")
+_GRID_ARRAYS = ("ends", "labels", "times", "row_steps", "row_labels", "ahead")
 
 
 def read(

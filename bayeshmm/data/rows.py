@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeshmm.data.columns import Column, is_missing, join
+from bayeshmm.data.leftovers import refuse_stray_rows, refuse_unsplit
 from bayeshmm.data.tables import UNNAMED, Table, as_table, split_sequences
 from bayeshmm.data.times import looks_like_time
 
@@ -27,7 +28,7 @@ class Rows(NamedTuple):
     observed: tuple[str, ...]
     columns: dict[str, Column]
     n_rows: int
-    index: pd.Index | None
+    row_labels: pd.Index | None
     sequences: Column | None
     times: Column | pd.Index | None
     time_name: str | None
@@ -80,7 +81,7 @@ def pick(table: Table, request: Request) -> Rows:
         raise ValueError("The data is empty: a series needs at least one row and one column.")
     observed, extra, sequence, time, _ = request
     if table.named and len(table.names) == 1:
-        _refuse_unsplit(table, request)
+        refuse_unsplit(table, request.observed or ())
     for name, role in (
         (sequence, "sequence="),
         (time, "time="),
@@ -94,8 +95,10 @@ def pick(table: Table, request: Request) -> Rows:
     for name in extra:
         if name not in (sequence, time_name):
             columns[name] = table.get(name)
+    if times is None and len(table.names) > len(columns):
+        refuse_stray_rows(table, columns, sequence)
     sequences = table.get(sequence) if sequence else None
-    return Rows(observed, columns, table.n_rows, table.index, sequences, times, time_name)
+    return Rows(observed, columns, table.n_rows, table.row_labels, sequences, times, time_name)
 
 
 def _observed_columns(table: Table, request: Request) -> dict[str, Column]:
@@ -138,7 +141,7 @@ def _observed_columns(table: Table, request: Request) -> dict[str, Column]:
 
 def _time_in_index(table: Table, request: Request) -> tuple[pd.Index | None, str | None]:
     """Find the times that the index holds, if it holds any, and their name."""
-    index = table.index
+    index = table.row_labels
     if index is None:
         return None, None
     if isinstance(index, pd.MultiIndex):
@@ -164,19 +167,6 @@ def _time_in_index(table: Table, request: Request) -> tuple[pd.Index | None, str
         counts = name is not None or (request.step is not None and request.step != "row")
         return (index, name) if counts else (None, None)
     return (index, name) if looks_like_time(index) else (None, None)
-
-
-def _refuse_unsplit(table: Table, request: Request) -> None:
-    """Catch a file that was read with the wrong delimiter, before its lines become labels."""
-    name = table.names[0]
-    if name in (request.observed or ()):
-        return
-    for delimiter in ";\t|":
-        if delimiter in name and delimiter in str(table.fetch(0)[0]):
-            raise ValueError(
-                f"The data has the single column {name!r}, which holds whole lines of a file. "
-                f"Read it with `pd.read_csv(..., sep={delimiter!r})`."
-            )
 
 
 def _no_column(table: Table, name: str, role: str) -> ValueError:

@@ -150,12 +150,13 @@ def _candidates(times: pd.Index, gaps: np.ndarray, seams: np.ndarray) -> Iterato
     if monthly:
         yield Calendar("offset", n_months, offsets.BusinessMonthEnd())
         yield Calendar("offset", n_months, offsets.BusinessMonthBegin())
+        if (week := (times[0].day - 1) // 7) < 4:
+            yield Calendar("offset", 1, offsets.WeekOfMonth(week=week, weekday=times[0].weekday()))
     elif int(gaps.min()) * tick_length(times) >= 12 * DAY:
         yield Calendar("offset", 1, offsets.SemiMonthEnd())
         yield Calendar("offset", 1, offsets.SemiMonthBegin())
-    first = times[: seams[0] + 1] if len(seams) else times
-    if len(first) > 2 and (frequency := pd.infer_freq(first)):
-        yield from from_offset(_as_offset(frequency))
+    elif int(gaps.min()) * tick_length(times) == DAY // 24:
+        yield Calendar("offset", 1, offsets.BusinessHour())
 
 
 def uneven(

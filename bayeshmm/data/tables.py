@@ -19,7 +19,7 @@ class Table(NamedTuple):
     names: list[str]
     fetch: Callable[[int], Column]
     n_rows: int
-    index: pd.Index | None = None
+    row_labels: pd.Index | None = None
     named: bool = True  # False when the names are ours, and columns count by position
     coords: tuple[str, ...] = ()  # columns that describe the rows, and are never guessed as data
 
@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
     def levels(self) -> list[str | None]:
         """Name the levels of the index."""
-        names = [] if self.index is None else self.index.names
+        names = [] if self.row_labels is None else self.row_labels.names
         return [None if name is None else str(name) for name in names]
 
     def get(self, name: str) -> Column:
@@ -38,8 +38,8 @@ class Table(NamedTuple):
             raise ValueError(f"Several columns are named {name!r}. Rename or drop all but one.")
         if name in self.names:
             return self.fetch(self.names.index(name))
-        assert self.index is not None
-        return as_column(self.index.get_level_values(self.levels().index(name)))
+        assert self.row_labels is not None
+        return as_column(self.row_labels.get_level_values(self.levels().index(name)))
 
 
 def is_single(value: object) -> bool:
@@ -97,7 +97,7 @@ def as_table(data: Any, sequence: str | None = None, time: str | None = None) ->
         )
     items = list(data)
     if items and isinstance(items[0], Mapping):
-        return as_table(pd.DataFrame(items))._replace(index=None)
+        return as_table(pd.DataFrame(items))._replace(row_labels=None)
     if items and not is_single(items[0]):
         if any(is_single(item) or len(item) != len(items[0]) for item in items):
             raise ValueError("The rows differ in length. Mark missing cells with None or NaN.")
@@ -161,7 +161,9 @@ def _from_xarray(data: Any, sequence: str | None, time: str | None) -> Table:
         data = data.T if data.dims[1] == (time or "time") else data
         if data.dims[1] in data.coords:
             return as_table(data.to_pandas())
-        return _by_position(data.to_numpy().T, len(data))._replace(index=data.to_pandas().index)
+        return _by_position(data.to_numpy().T, len(data))._replace(
+            row_labels=data.to_pandas().index
+        )
     else:
         named = data.name is not None
         frame = data.to_dataframe(name=data.name if named else UNNAMED)

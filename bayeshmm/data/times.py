@@ -20,7 +20,9 @@ _TEXT_FORMS = {
     "number": PLAIN_NUMBER,
     "quarter": re.compile(r"\d{4}[- ]?Q[1-4]", re.IGNORECASE),
     "iso": re.compile(rf"\d{{4}}-\d\d|\d{{4}}([-/.])\d\d?\1\d\d?{_CLOCK}"),
-    "words": re.compile(rf"((\d\d?[- ])?{_MONTH}|{_MONTH} \d\d?),?[- ]\d{{4}}{_CLOCK}", re.IGNORECASE),
+    "words": re.compile(
+        rf"((\d\d?[- ])?{_MONTH}|{_MONTH} \d\d?),?[- ]\d{{4}}{_CLOCK}", re.IGNORECASE
+    ),
 }
 _AMBIGUOUS = re.compile(
     rf"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(\d\d?[- ])?{_MONTH}[- ]\d\d){_CLOCK}", re.IGNORECASE
@@ -42,7 +44,7 @@ def looks_like_time(index: pd.Index) -> bool:
 def parse_times(values: Column | pd.Index, name: str) -> pd.Index:
     """Give the times as an index of their own, with NaN or NaT where one is missing."""
     if isinstance(values, pd.Index):
-        native = isinstance(values.dtype, np.dtype) and values.dtype.kind in "if"
+        native = isinstance(values.dtype, np.dtype) and values.dtype in ("i8", "f8", "f4")
         if not (native or isinstance(values, _CALENDAR_TYPES)):
             values = as_column(values)
     if isinstance(values, pd.Index):
@@ -97,7 +99,7 @@ def _parse_objects(column: Column, name: str) -> pd.Index:
         raise refuse(
             position,
             ", which is neither a number nor an ISO date. Drop the row if it is a note or a "
-            "total, or convert the column with `pd.to_datetime(..., format=...)` or `pd.to_numeric`.",
+            "total, or convert the column, as with `pd.to_datetime(..., format=...)`.",
         )
     kinds = ["date" if form in ("iso", "words") else str(form) for form in forms]
     if len(set(kinds)) > 1:

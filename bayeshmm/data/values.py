@@ -135,7 +135,7 @@ def sort_key(value: Any) -> tuple[str, Any]:
     """Order labels of mixed types: numbers first, then the rest type by type."""
     if isinstance(value, Real | Decimal):
         return "", value
-    comparable = type(value).__lt__ is not object.__lt__
+    comparable = value.__lt__(value) is not NotImplemented
     return type(value).__name__, value if comparable else str(value)
 
 
