@@ -1,0 +1,1 @@
+"""The Bayesian route: the likelihood in PyTensor, a PyMC distribution, and sampling."""
