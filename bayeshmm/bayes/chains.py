@@ -55,9 +55,7 @@ def run_chains(
             finished[chain] = max(finished[chain], progress[0].finished_draws)
 
         sampler = nutpie.sample(
-            _nutpie_model(
-                density, data, lambda _: starts[chain].copy(), starts.shape[1]
-            ),
+            _nutpie_model(density, data, lambda _: starts[chain].copy(), starts.shape[1]),
             draws=draws,
             tune=tune,
             chains=1,
@@ -80,9 +78,7 @@ def run_chains(
 
     pool = ThreadPoolExecutor(min(cores, len(starts)))
     try:
-        with parallel.progress(
-            len(starts) * (tune + draws), "Sampling", progressbar
-        ) as bar:
+        with parallel.progress(len(starts) * (tune + draws), "Sampling", progressbar) as bar:
             futures = [pool.submit(run, chain) for chain in range(len(starts))]
             pending, shown = set(futures), 0
             while pending:
@@ -100,9 +96,7 @@ def run_chains(
     traces = [future.result() for future in futures]
     positions = _stack([values for [values], _ in traces], "position", tune)
     batches = [stats for _, [stats] in traces]
-    stats = {
-        ours: _stack(batches, theirs, tune)[..., 0] for ours, theirs in _STATS.items()
-    }
+    stats = {ours: _stack(batches, theirs, tune)[..., 0] for ours, theirs in _STATS.items()}
     return positions, stats
 
 

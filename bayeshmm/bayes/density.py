@@ -22,9 +22,7 @@ from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
 from pytensor.tensor import TensorVariable
 
 _DOUBLES = types.CPointer(types.float64)
-_SIGNATURE = types.int64(
-    types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.voidptr)
-)
+_SIGNATURE = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.CPointer(types.voidptr))
 
 # To nutpie a positive status is a divergence, which the chain survives.
 _SOURCE = """
@@ -56,9 +54,7 @@ class PackedData:
     def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
         shapes = np.array([n for array in arrays for n in array.shape], dtype=np.int64)
         self.arrays = [shapes, *arrays]  # The addresses are good only while these live.
-        self.addresses = np.array(
-            [array.ctypes.data for array in self.arrays], dtype=np.uintp
-        )
+        self.addresses = np.array([array.ctypes.data for array in self.arrays], dtype=np.uintp)
 
 
 def compile_density(
@@ -85,9 +81,7 @@ def compile_density(
     numba.core.ccallback.CFunc
     """
     checks = (
-        "local_check_parameter_to_ninf_switch"
-        if check_bounds
-        else "local_remove_check_parameter"
+        "local_check_parameter_to_ninf_switch" if check_bounds else "local_remove_check_parameter"
     )
     maker = FunctionMaker(
         [In(x) for x in (*free, *data)],
@@ -109,9 +103,7 @@ def compile_density(
         size=size,
         n_axes=n_axes,
         arguments=", ".join(arguments),
-        copy_gradients="".join(
-            _COPY_GRADIENT.format(i) for i in range(1, len(outputs))
-        ),
+        copy_gradients="".join(_COPY_GRADIENT.format(i) for i in range(1, len(outputs))),
     )
 
     if key is not None:
@@ -119,9 +111,7 @@ def compile_density(
     # Numba imports a cached function's module by name when it loads it.
     names = {"__name__": __name__, "graph": graph, "carray": numba.carray, "np": np}
     function = compile_numba_function_src(source, "log_density", names, cache_key=key)
-    return numba.cfunc(_SIGNATURE, cache=key is not None and config.numba__cache)(
-        function
-    )
+    return numba.cfunc(_SIGNATURE, cache=key is not None and config.numba__cache)(function)
 
 
 def evaluate(
@@ -133,12 +123,7 @@ def evaluate(
     as_row, value = (ctypes.c_double * size).from_buffer, ctypes.c_double()
     addresses = data.addresses.ctypes.data_as(ctypes.POINTER(ctypes.c_void_p))
     for i in range(n):
-        if (
-            density.ctypes(
-                size, as_row(positions[i]), as_row(gradients[i]), value, addresses
-            )
-            == 0
-        ):
+        if density.ctypes(size, as_row(positions[i]), as_row(gradients[i]), value, addresses) == 0:
             logp[i] = value.value
     return logp, gradients
 

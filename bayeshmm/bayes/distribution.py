@@ -20,7 +20,7 @@ from pymc.distributions.shape_utils import (
 from pymc.pytensorf import constant_fold
 from pymc.util import check_dist_not_registered
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.tensor import TensorLike, TensorVariable
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
@@ -75,9 +75,7 @@ class HiddenMarkovRV(SymbolicRandomVariable):
 
         core = "(t,k)" if state_axis else "(t)"
         signature = f"[rng],(g,k,k),(k),(s),(),{','.join([core] * 2 * len(emissions))}->[rng],(t)"
-        return cls(
-            inputs=inner, outputs=[next_rng, series], extended_signature=signature
-        )(*outer)
+        return cls(inputs=inner, outputs=[next_rng, series], extended_signature=signature)(*outer)
 
     def update(self, node: Apply) -> dict[Variable, Variable]:
         return {node.inputs[0]: node.outputs[0]}
@@ -147,22 +145,19 @@ class HiddenMarkov(Distribution):
     def dist(  # type: ignore[override]
         cls,
         emission: Emission,
-        transition: TensorLike,
-        initial: TensorLike | str | None = "stationary",
+        transition: Any,
+        initial: Any = "stationary",
         *,
-        lengths: TensorLike | None = None,
-        n_steps: TensorLike | None = None,
+        lengths: Any = None,
+        n_steps: Any = None,
         **kwargs: Any,
     ) -> TensorVariable:
         """Make the distribution outside a model; the parameters are the class's."""
         emissions = _check_emissions(emission)
-        transition = _as_probabilities("transition", transition, 2)
-        transition = pt.atleast_3d(transition)
+        transition = pt.atleast_3d(_as_probabilities("transition", transition, 2))
         if initial is None or isinstance(initial, str):
             if initial not in (None, "stationary"):
-                raise ValueError(
-                    f"`initial` must be a vector or 'stationary', not {initial!r}."
-                )
+                raise ValueError(f"`initial` must be a vector or 'stationary', not {initial!r}.")
             initial = stationary_distribution(transition[..., 0, :, :])
         initial = _as_probabilities("initial", initial, 1)
         lengths = _as_lengths(lengths)
@@ -189,16 +184,12 @@ class HiddenMarkov(Distribution):
         )
         _check_steps(n_steps, transition.type.shape[-3])
         n_steps = pt.as_tensor(n_steps).astype("int64")
-        return super().dist(
-            [transition, initial, lengths, n_steps, *emissions], **kwargs
-        )
+        return super().dist([transition, initial, lengths, n_steps, *emissions], **kwargs)
 
     def logp(value: Any, rng: Any, *inputs: Any) -> TensorVariable:
         transition, initial, lengths, _, *emissions = inputs
         return check_parameters(
-            series_logp(
-                value, emissions[: len(emissions) // 2], transition, initial, lengths
-            ),
+            series_logp(value, emissions[: len(emissions) // 2], transition, initial, lengths),
             transition >= 0,
             pt.isclose(transition.sum(axis=-1), 1),
             initial >= 0,
@@ -209,9 +200,7 @@ class HiddenMarkov(Distribution):
     def support_point(rv: Any, rng: Any, *inputs: Any) -> TensorVariable:
         _, initial, _, _, *emissions = inputs
         typical = by_state([support_point(x) for x in emissions[len(emissions) // 2 :]])
-        likeliest = pt.eq(
-            pt.arange(initial.shape[-1]), initial.argmax(axis=-1, keepdims=True)
-        )
+        likeliest = pt.eq(pt.arange(initial.shape[-1]), initial.argmax(axis=-1, keepdims=True))
         return pt.where(likeliest[..., None, :], typical, 0).sum(axis=-1)
 
     def change_dist_size(rv: Any, new_size: Any, expand: bool) -> TensorVariable:
@@ -237,9 +226,7 @@ def _check_emissions(emission: Emission) -> list[TensorVariable]:
         raise ValueError("The emissions must be all discrete or all continuous.")
     if len(emissions) == 1 and emissions[0].ndim == 0:
         if not listed:
-            raise ValueError(
-                "`emission` is a scalar, but its last axis must be the state."
-            )
+            raise ValueError("`emission` is a scalar, but its last axis must be the state.")
         return [change_dist_size(emissions[0], (1,))]
     return emissions
 
@@ -267,21 +254,15 @@ def _as_probabilities(name: str, p: Any, ndim: int) -> TensorVariable:
     p = pt.as_tensor(p if isinstance(p, Variable | list | tuple) else np.asarray(p))
     if p.ndim < ndim:
         raise ValueError(f"`{name}` must be a {'vector' if ndim == 1 else 'matrix'}.")
-    if isinstance(p, Constant) and not (
-        np.all(p.data >= 0) and np.allclose(p.data.sum(-1), 1)
-    ):
-        raise ValueError(
-            f"`{name}` must hold probabilities that sum to 1 along its last axis."
-        )
+    if isinstance(p, Constant) and not (np.all(p.data >= 0) and np.allclose(p.data.sum(-1), 1)):
+        raise ValueError(f"`{name}` must hold probabilities that sum to 1 along its last axis.")
     return p.astype("float64")
 
 
 def _as_lengths(lengths: Any) -> TensorVariable:
     if lengths is None:
         return pt.constant(np.empty(0, dtype=np.int64))
-    lengths = pt.as_tensor(
-        lengths if isinstance(lengths, Variable) else np.asarray(lengths)
-    )
+    lengths = pt.as_tensor(lengths if isinstance(lengths, Variable) else np.asarray(lengths))
     positive = not isinstance(lengths, Constant) or np.all(lengths.data > 0)
     if lengths.ndim != 1 or "int" not in lengths.dtype or not positive:
         raise ValueError("`lengths` must be a vector of positive integers.")
@@ -296,11 +277,7 @@ def _lengths_of(x: TensorVariable) -> tuple[Any, ...]:
 
 
 def _known(n: Any) -> Any:
-    (n,) = (
-        constant_fold([n], raise_not_constant=False)
-        if isinstance(n, Variable)
-        else (n,)
-    )
+    (n,) = constant_fold([n], raise_not_constant=False) if isinstance(n, Variable) else (n,)
     if isinstance(n, Variable):
         return n
     if np.ndim(n) != 0 or n != int(n):
@@ -320,9 +297,7 @@ def _agree(what: str, *claims: tuple[str, Any]) -> Any:
 
 def _check_steps(n_steps: Any, n_matrices: int | None) -> None:
     if n_steps is None:
-        raise ValueError(
-            "The length of the series is unknown: give `n_steps`, `shape` or `dims`."
-        )
+        raise ValueError("The length of the series is unknown: give `n_steps`, `shape` or `dims`.")
     if not isinstance(n_steps, int):
         return
     if n_steps < 1:

@@ -1,7 +1,7 @@
 """From a ``pm.Model`` to draws: compiled once, then run on any data."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -55,9 +55,7 @@ class Engine:
 
     def __init__(self, model: pm.Model, outputs: Mapping[str, TensorVariable]) -> None:
         if model.discrete_value_vars:
-            raise ValueError(
-                f"NUTS cannot sample the discrete {model.discrete_value_vars}."
-            )
+            raise ValueError(f"NUTS cannot sample the discrete {model.discrete_value_vars}.")
         with _COMPILING:
             self._compile(model, outputs)
 
@@ -77,39 +75,29 @@ class Engine:
             for dim in model.named_vars_to_dims.get(rv.name, ()):
                 if isinstance(length := model.dim_lengths.get(dim), SharedVariable):
                     fixed[length] = pt.constant(length.get_value())
-        logp, *reported = graph_replace(
-            [model.logp(), *model.replace_rvs_by_values(list(outputs.values()))],
-            fixed,
-            strict=False,
+        logp, *reported = _replace(
+            [model.logp(), *model.replace_rvs_by_values(list(outputs.values()))], fixed.items()
         )
         constrained = [rv.type() for rv in rvs]
-        unconstrained = graph_replace(
-            [_unconstrained(model, rv) for rv in rvs],
-            dict(zip(rvs, constrained, strict=True)),
-            strict=False,
+        unconstrained = _replace(
+            [_unconstrained(model, rv) for rv in rvs], zip(rvs, constrained, strict=True)
         )
 
         graphs = [logp, *reported, *unconstrained]
-        shared = [x for x in graph_inputs(graphs) if isinstance(x, SharedVariable)]
+        shared: list[Any] = [x for x in graph_inputs(graphs) if isinstance(x, SharedVariable)]
         self._defaults = [(x.name, np.array(x.get_value())) for x in shared]
         inputs = [x.type() for x in shared]
-        logp, *rest = graph_replace(
-            graphs, dict(zip(shared, inputs, strict=True)), strict=False
-        )
+        logp, *rest = _replace(graphs, zip(shared, inputs, strict=True))
 
         # Stabilising comes first, or the gradient would be that of the unstable form.
         dropped = [] if model.check_bounds else ["local_remove_check_parameter"]
-        logp = rewrite_graph(logp, include=["canonicalize", "stabilize", *dropped])
-        gradients = pt.grad(logp, free, disconnected_inputs="ignore")
-        self._density = compile_density(
-            [logp, *gradients], free, inputs, model.check_bounds
-        )
+        stable: Any = rewrite_graph(logp, include=["canonicalize", "stabilize", *dropped])
+        gradients: Any = pt.grad(stable, free, disconnected_inputs="ignore")
+        self._density = compile_density([stable, *gradients], free, inputs, model.check_bounds)
         self._report = _Batched(rest[: len(reported)], free, inputs)
         self._unconstrain = _Batched(rest[len(reported) :], constrained, inputs)
 
-    def unconstrain(
-        self, points: Data, data: Data | None = None
-    ) -> NDArray[np.float64]:
+    def unconstrain(self, points: Data, data: Data | None = None) -> NDArray[np.float64]:
         """Turn values of the free variables into positions.
 
         Parameters
@@ -125,13 +113,9 @@ class Engine:
         """
         if absent := [name for name in self._rv_names if name not in points]:
             raise ValueError(f"No values were given for the free variables {absent}.")
-        batches = [
-            np.asarray(points[name], dtype=np.float64) for name in self._rv_names
-        ]
+        batches = [np.asarray(points[name], dtype=np.float64) for name in self._rv_names]
         parts = self._unconstrain(batches, self._arrays(data or {}))
-        return self._positions(
-            np.hstack([part.reshape(len(part), -1) for part in parts])
-        )
+        return self._positions(np.hstack([part.reshape(len(part), -1) for part in parts]))
 
     def logp(self, x: ArrayLike, data: Data) -> NDArray[np.float64]:
         """Evaluate the log-density that NUTS samples, Jacobians included.
@@ -148,9 +132,7 @@ class Engine:
         ndarray, shape (B,)
             ``-inf`` where no chain could start: the density or its gradient is not finite.
         """
-        return evaluate(
-            self._density, self._positions(x), PackedData(self._arrays(data))
-        )[0]
+        return evaluate(self._density, self._positions(x), PackedData(self._arrays(data)))[0]
 
     def sample(
         self,
@@ -196,9 +178,7 @@ class Engine:
         """
         starts = self._positions(starts)
         if min(len(starts), draws, tune, cores) < 1:
-            raise ValueError(
-                "The numbers of chains, draws, tune and cores must be at least 1."
-            )
+            raise ValueError("The numbers of chains, draws, tune and cores must be at least 1.")
         arrays = self._arrays(data)
         positions, stats = run_chains(
             self._density,
@@ -214,22 +194,14 @@ class Engine:
         )
         cuts = np.cumsum([prod(shape) for shape in self._shapes])[:-1]
         parts = np.split(positions.reshape(-1, self.size), cuts, axis=1)
-        free = [
-            x.reshape(len(x), *shape)
-            for x, shape in zip(parts, self._shapes, strict=True)
-        ]
-        values = [
-            x.reshape(len(starts), draws, *x.shape[1:])
-            for x in self._report(free, arrays)
-        ]
+        free = [x.reshape(len(x), *shape) for x, shape in zip(parts, self._shapes, strict=True)]
+        values = [x.reshape(len(starts), draws, *x.shape[1:]) for x in self._report(free, arrays)]
         return dict(zip(self._output_names, values, strict=True)), stats
 
     def _positions(self, x: ArrayLike) -> NDArray[np.float64]:
         x = np.array(x, dtype=np.float64, order="C")
         if x.ndim != 2 or x.shape[1] != self.size:
-            raise ValueError(
-                f"Positions must have shape (any, {self.size}), not {x.shape}."
-            )
+            raise ValueError(f"Positions must have shape (any, {self.size}), not {x.shape}.")
         return x
 
     def _arrays(self, data: Data) -> list[NDArray[Any]]:
@@ -238,9 +210,7 @@ class Engine:
         for name, default in self._defaults:
             array = np.array(data.get(name, default), dtype=default.dtype, order="C")
             if array.ndim != default.ndim:
-                raise ValueError(
-                    f"{name!r} must have {default.ndim} axes, not {array.ndim}."
-                )
+                raise ValueError(f"{name!r} must have {default.ndim} axes, not {array.ndim}.")
             arrays.append(array)
         return arrays
 
@@ -254,9 +224,7 @@ class _Batched:
         inputs: Sequence[TensorVariable],
         data: Sequence[TensorVariable],
     ) -> None:
-        batched = [
-            pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs
-        ]
+        batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs]
         self._ndims = [x.ndim for x in outputs]
         self._function = pytensor.function(
             [*batched, *data],
@@ -280,21 +248,20 @@ class _Batched:
         ]
 
 
+def _replace(graphs: Sequence[Any], pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """Swap variables in graphs, whether or not each of them occurs there."""
+    return graph_replace(graphs, dict(pairs), strict=False)
+
+
 def _inlined(outputs: Sequence[TensorVariable]) -> list[Any]:
     """Open up operations like softmax, whose inner graphs PyTensor would compile to C."""
     fgraph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
-    while nodes := [
-        node for node in fgraph.toposort() if isinstance(node.op, OpFromGraph)
-    ]:
-        fgraph.replace_all(
-            zip(nodes[0].outputs, inline_ofg_node(nodes[0]), strict=True)
-        )
+    while nodes := [node for node in fgraph.toposort() if isinstance(node.op, OpFromGraph)]:
+        fgraph.replace_all(zip(nodes[0].outputs, inline_ofg_node(nodes[0]), strict=True))
     return fgraph.outputs
 
 
-def _static_shapes(
-    model: pm.Model, values: Sequence[TensorVariable]
-) -> list[tuple[int, ...]]:
+def _static_shapes(model: pm.Model, values: Sequence[TensorVariable]) -> list[tuple[int, ...]]:
     if all(None not in x.type.shape for x in values):
         return [x.type.shape for x in values]
     shapes = model.eval_rv_shapes()

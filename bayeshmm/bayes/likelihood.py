@@ -81,7 +81,8 @@ def hmm_loglik(
             f"moves (T,) and ends (S,), but got shapes {[x.type.shape for x in inputs]}."
         )
     op = Blockwise(ForwardBackward()) if any(extra) else ForwardBackward()
-    return op.make_node(*inputs).outputs[0]
+    loglik: Any = op.make_node(*inputs).outputs[0]
+    return loglik
 
 
 def stationary_distribution(transition: TensorLike) -> TensorVariable:
@@ -96,10 +97,10 @@ def stationary_distribution(transition: TensorLike) -> TensorVariable:
     -------
     TensorVariable, shape (..., K)
     """
-    transition = pt.as_tensor(transition).astype("float64")
-    n_states = transition.type.shape[-1] or transition.shape[-1]
-    system = pt.eye(n_states) - transition.mT + 1
-    solution = pt.linalg.solve(system, pt.ones((n_states,)), b_ndim=1)
+    matrix = pt.as_tensor(transition).astype("float64")
+    n_states = matrix.type.shape[-1] or matrix.shape[-1]
+    # Not `solve`: PyTensor takes a constant 2 x 2 system for tridiagonal, and then fails on it.
+    solution = pt.sum(pt.linalg.inv(pt.eye(n_states) - matrix + 1), axis=-2)
     # Rounding can leave a transient state just below zero.
     return pt.maximum(solution, 0.0)
 
@@ -122,9 +123,7 @@ class ForwardBackward(Op):
         return [(), *(shapes[i] for i in _DIFFERENTIABLE)]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [
-            [i in _DIFFERENTIABLE] * len(node.outputs) for i in range(len(node.inputs))
-        ]
+        return [[i in _DIFFERENTIABLE] * len(node.outputs) for i in range(len(node.inputs))]
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: Any) -> None:
         # Reached when PyTensor folds constants, or runs a graph without rewriting it.
@@ -132,13 +131,9 @@ class ForwardBackward(Op):
             cell[0] = result
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        used = [
-            i
-            for i, c in enumerate(cotangents)
-            if not isinstance(c.type, DisconnectedType)
-        ]
+        used = [i for i, c in enumerate(cotangents) if not isinstance(c.type, DisconnectedType)]
         if used == [0]:
-            gradients = [cotangents[0] * gradient for gradient in outputs[1:]]
+            gradients: Any = [cotangents[0] * gradient for gradient in outputs[1:]]
         else:
             copies = [x.copy() for x in inputs]
             scanned = _scan_outputs(copies)
@@ -152,15 +147,16 @@ class ForwardBackward(Op):
         return [by_input.get(i, disconnected_type()) for i in range(len(inputs))]
 
 
-def _scan_outputs(inputs: Sequence[TensorVariable]) -> list[TensorVariable]:
+def _scan_outputs(inputs: Sequence[TensorVariable]) -> list[Any]:
     """Build the outputs of `ForwardBackward` from the scan, on inputs unrelated to each other."""
     loglik = scan_loglik(*inputs)
     wrt = [inputs[i] for i in _DIFFERENTIABLE]
-    return [loglik, *pt.grad(loglik, wrt)]
+    gradients: Any = pt.grad(loglik, wrt)
+    return [loglik, *gradients]
 
 
 @node_rewriter([ForwardBackward, Blockwise])
-def _expand_to_scan(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
+def _expand_to_scan(fgraph: FunctionGraph, node: Any) -> Any:
     """Put the scan in the operation's place on every back end but Numba."""
     op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
     if not isinstance(op, ForwardBackward):
@@ -168,7 +164,7 @@ def _expand_to_scan(fgraph: FunctionGraph, node: Apply) -> list[Any] | None:
     if isinstance(get_active_mode(fgraph).linker, NumbaLinker):
         return None
     n_batch = node.outputs[0].ndim
-    core = [pt.tensor(dtype=x.dtype, shape=x.type.shape[n_batch:]) for x in node.inputs]
+    core: list[Any] = [pt.tensor(dtype=x.dtype, shape=x.type.shape[n_batch:]) for x in node.inputs]
     scanned = _scan_outputs(core)
     if op is node.op:
         return graph_replace(scanned, dict(zip(core, node.inputs, strict=True)))
@@ -202,22 +198,12 @@ def _kernel(n_states: int | None) -> Callable[..., Any]:
         states = token if fixed else np.empty(len(log_initial))
         k = len(states)
         # The kernel does not check its indices.
-        if (
-            len(table) != k
-            or len(log_initial) != k
-            or log_transition.shape[1:] != (k, k)
-        ):
-            raise ValueError(
-                "The emission, initial and transition differ in number of states."
-            )
+        if len(table) != k or len(log_initial) != k or log_transition.shape[1:] != (k, k):
+            raise ValueError("The emission, initial and transition differ in number of states.")
         if len(ends) == 0 or ends[-1] != len(rows):
-            raise ValueError(
-                "The sequences' lengths do not add up to the number of steps."
-            )
+            raise ValueError("The sequences' lengths do not add up to the number of steps.")
         if len(log_transition) != 1 and len(moves) != len(rows):
-            raise ValueError(
-                "With several transition matrices, every step must name one."
-            )
+            raise ValueError("With several transition matrices, every step must name one.")
         loglik, weights, first, counts = expected_counts(
             states,
             np.ascontiguousarray(table),
@@ -240,9 +226,7 @@ def _source_hash() -> str:
 
 
 @register_funcify_and_cache_key(ForwardBackward)
-def _numba_forward_backward(
-    op: Op, node: Apply, **kwargs: Any
-) -> tuple[Callable[..., Any], str]:
+def _numba_forward_backward(op: Op, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
     table, _, log_initial, log_transition, _, _ = (x.type.shape for x in node.inputs)
     n_states = table[0] or log_initial[0] or log_transition[1] or log_transition[2]
     key = sha256(f"{op} {n_states} {_source_hash()}".encode()).hexdigest()

@@ -26,9 +26,7 @@ def scan_loglik(
     moves = pt.concatenate([moves, pt.zeros_like(rows)])[:n_steps]
     log_moves = log_transition[pt.clip(moves, 0, log_transition.shape[0] - 1)]
     # Starting a sequence is a move too: from any state to the initial distribution.
-    log_moves = pt.where(
-        first_steps(ends, n_steps)[:, None, None], log_initial, log_moves
-    )
+    log_moves = pt.where(first_steps(ends, n_steps)[:, None, None], log_initial, log_moves)
 
     def step(
         log_move: TensorVariable, log_density: TensorVariable, log_alpha: TensorVariable
@@ -62,10 +60,10 @@ def safe_log(p: TensorLike) -> TensorVariable:
     TensorVariable
         ``log(p)``, with ``-inf`` at the zeros.
     """
-    p = pt.as_tensor(p).astype("float64")
-    zero = pt.le(p, 0)
+    x = pt.as_tensor(p).astype("float64")
+    zero = pt.le(x, 0)
     # The inner switch keeps 1 / 0 out of the gradient of the branch that is not taken.
-    return pt.where(zero, -np.inf, pt.log(pt.where(zero, 1.0, p)))
+    return pt.where(zero, -np.inf, pt.log(pt.where(zero, 1.0, x)))
 
 
 def _logsumexp(x: TensorVariable) -> TensorVariable:

@@ -6,6 +6,7 @@ means a single sequence.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -22,9 +23,7 @@ from bayeshmm.bayes.scan import first_steps, safe_log
 
 def by_state(parts: Sequence[TensorVariable]) -> TensorVariable:
     """Put the state on the last axis, given one tensor for each of the emissions."""
-    return (
-        parts[0] if len(parts) == 1 else pt.stack(pt.broadcast_arrays(*parts), axis=-1)
-    )
+    return parts[0] if len(parts) == 1 else pt.stack(pt.broadcast_arrays(*parts), axis=-1)
 
 
 def series_logp(
@@ -60,19 +59,18 @@ def draw_states(
     moves = transition[..., _moves(transition, n_steps), :, :]
     cumulative = pt.where(starts, initial[..., None, None, :], moves).cumsum(axis=-1)
     # Where each step would lead from every state, so that the scan only has to look it up.
-    targets = (uniforms[..., None, None] * cumulative[..., -1:] >= cumulative).sum(
-        axis=-1
-    )
-    targets = targets.reshape((-1, n_steps, targets.shape[-1])).swapaxes(0, 1)
-    series = pt.arange(targets.shape[1])
+    targets = (uniforms[..., None, None] * cumulative[..., -1:] >= cumulative).sum(axis=-1)
+    # The states of all series are numbered in one run, which makes that a single lookup.
+    n_states = targets.shape[-1]
+    targets = targets.reshape((-1, n_steps, n_states)).swapaxes(0, 1)
+    offsets = pt.arange(targets.shape[1]) * n_states
     states = pytensor.scan(
-        lambda target, state, series: target[series, state],
-        sequences=[targets],
-        outputs_info=[pt.zeros_like(series)],
-        non_sequences=[series],
+        lambda target, state: target[state],
+        sequences=[(targets + offsets[:, None]).reshape((n_steps, -1))],
+        outputs_info=[offsets],
         return_updates=False,
     )
-    return states.T.reshape(tuple(uniforms.shape))
+    return (states - offsets).T.reshape(tuple(uniforms.shape))
 
 
 def _log_density(emission: TensorVariable, value: TensorVariable) -> TensorVariable:
@@ -81,19 +79,17 @@ def _log_density(emission: TensorVariable, value: TensorVariable) -> TensorVaria
     Masking afterwards is not enough: zero times an infinite derivative is NaN.
     """
     missing = pt.isnan(value)
-    typical = disconnected_grad(support_point(emission))
+    try:
+        typical = disconnected_grad(support_point(emission))
+    except NotImplementedError:  # Censored and other distributions that PyMC derives.
+        typical = pt.ones(())
     observed = value.ravel()[pt.argmin(missing.ravel())]
-    if (
-        all(emission.type.broadcastable[: emission.ndim - 1])
-        and value.type.broadcastable[-1]
-    ):
+    if all(emission.type.broadcastable[: emission.ndim - 1]) and value.type.broadcastable[-1]:
         # All steps share the parameters, so a real observation does no harm it did not do already.
         usable = ~pt.isnan(observed)
     else:
         usable = ~pt.isnan(observed) & pt.isfinite(_logp(emission, observed))
-    return _logp(
-        emission, pt.where(missing, pt.where(usable, observed, typical), value)
-    )
+    return _logp(emission, pt.where(missing, pt.where(usable, observed, typical), value))
 
 
 def _logp(emission: TensorVariable, value: TensorVariable) -> TensorVariable:
@@ -112,22 +108,16 @@ def _length(x: TensorVariable, axis: int) -> TensorVariable:
 
 def _moves(transition: TensorVariable, n_steps: TensorVariable) -> TensorVariable:
     """Name the matrix of the move into each step: the last one drives the last move."""
+    if transition.type.shape[-3] == 1:
+        return pt.zeros((n_steps,), dtype="int32")
     n_matrices = _length(transition, -3)
-    fits = (
-        pt.eq(n_matrices, 1)
-        | pt.eq(n_matrices, n_steps)
-        | pt.eq(n_matrices, n_steps - 1)
-    )
-    check = CheckAndRaise(
-        ValueError, "`transition` needs one matrix per step, or per move."
-    )
+    fits = pt.eq(n_matrices, 1) | pt.eq(n_matrices, n_steps) | pt.eq(n_matrices, n_steps - 1)
+    check = CheckAndRaise(ValueError, "`transition` needs one matrix per step, or per move.")
     return pt.maximum(pt.arange(n_steps) - (n_steps - check(n_matrices, fits)), 0)
 
 
-def _ends(lengths: TensorVariable, n_steps: TensorVariable) -> TensorVariable:
+def _ends(lengths: TensorVariable, n_steps: TensorVariable) -> Any:
     if lengths.type.shape == (0,):
         return n_steps[None]
-    check = CheckAndRaise(
-        ValueError, "`lengths` must be positive and add up to the steps."
-    )
+    check = CheckAndRaise(ValueError, "`lengths` must be positive and add up to the steps.")
     return check(lengths.cumsum(), pt.eq(lengths.sum(), n_steps), pt.all(lengths > 0))

@@ -24,8 +24,8 @@ NAN = np.nan
 
 
 @pytest.fixture(autouse=True)
-def no_c_compiler():
-    with pytensor.config.change_flags(cxx=""):
+def strict_and_without_a_c_compiler():
+    with pytensor.config.change_flags(cxx="", on_opt_error="raise"):
         yield
 
 
@@ -46,10 +46,7 @@ def enumerated(densities, initial=INITIAL):
     steps = range(len(densities))
     paths = product(range(2), repeat=len(steps))
     return np.log(
-        sum(
-            initial[s[0]] * P[s[:-1], s[1:]].prod() * densities[steps, s].prod()
-            for s in paths
-        )
+        sum(initial[s[0]] * P[s[:-1], s[1:]].prod() * densities[steps, s].prod() for s in paths)
     )
 
 
@@ -76,7 +73,7 @@ def test_every_kind_of_gap_is_skipped(y):
 
 TIME = np.arange(1.0, 5.0)[:, None]
 EMISSIONS = {
-    "poisson": (lambda a: pm.Poisson.dist(a), lambda y, a: stats.poisson.pmf(y, a), [NAN, 2, NAN, 0]),
+    "poisson": (pm.Poisson.dist, lambda y, a: stats.poisson.pmf(y, a), [NAN, 2, NAN, 0]),
     "gamma": (lambda a: pm.Gamma.dist(a, 1), stats.gamma.pdf, [NAN, 0.4, NAN, 2]),
     "beta": (lambda a: pm.Beta.dist(a, a), lambda y, a: stats.beta.pdf(y, a, a), [NAN] * 4),
     "categorical": (
@@ -125,20 +122,15 @@ def test_gaps_spoil_neither_value_nor_gradient(name):
     np.testing.assert_allclose(gradient, slopes, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "transition", [[P, Q], [Q, P, Q]], ids=["per move", "per step"]
-)
+@pytest.mark.parametrize("transition", [[P, Q], [Q, P, Q]], ids=["per move", "per step"])
 def test_matrix_t_drives_the_move_into_step_t(transition):
-    assert logp([0, 1.5, 3], transition=np.array(transition)) == pytest.approx(
-        -4.7672009169
-    )
+    assert logp([0, 1.5, 3], transition=np.array(transition)) == pytest.approx(-4.7672009169)
 
 
 def test_initial_is_stationary_by_default():
     expected = enumerated(stats.norm.pdf([[0], [2]], [0, 3]), [2 / 3, 1 / 3])
-    assert pm.logp(HiddenMarkov.dist(normal(), P, n_steps=2), [0, 2]).eval(
-        mode=NUMPY
-    ) == pytest.approx(expected)
+    value = pm.logp(HiddenMarkov.dist(normal(), P, n_steps=2), [0, 2])
+    assert value.eval(mode=Mode("py", "fast_run")) == pytest.approx(expected)
 
 
 def test_batches_and_lengths_are_independent_sequences():
@@ -148,10 +140,14 @@ def test_batches_and_lengths_are_independent_sequences():
     assert logp(y.ravel(), lengths=[3, 3]) == pytest.approx(sum(each))
 
 
+def test_emission_whose_density_pymc_derives():
+    emission = pm.Censored.dist(normal(), None, 2)
+    densities = [stats.norm.pdf(1, [0, 3]), [NAN, NAN], stats.norm.sf(2, [0, 3])]
+    assert logp([1, NAN, 2], emission) == pytest.approx(enumerated(np.array(densities)))
+
+
 def test_one_step_and_one_state():
-    assert logp([1.0], [pm.Normal.dist()], [[1.0]], [1.0]) == pytest.approx(
-        stats.norm.logpdf(1)
-    )
+    assert logp([1.0], [pm.Normal.dist()], [[1.0]], [1.0]) == pytest.approx(stats.norm.logpdf(1))
 
 
 def test_invalid_parameters_and_values_are_impossible():
@@ -168,11 +164,7 @@ def test_invalid_parameters_and_values_are_impossible():
 
 def test_draws_follow_the_chain():
     states = pm.DiracDelta.dist(np.arange(2))
-    x = draw(
-        HiddenMarkov.dist(
-            states, np.array([Q, P, Q, P]), INITIAL, lengths=[3, 1], size=20000
-        )
-    )
+    x = draw(HiddenMarkov.dist(states, np.array([Q, P, Q, P]), INITIAL, lengths=[3, 1], size=20000))
     assert x.shape == (20000, 4)
     assert x[:, 0].mean() == pytest.approx(0.4, abs=0.015)
     for t, to_one in [(1, P[:, 1]), (2, Q[:, 1]), (3, [0.4, 0.4])]:
@@ -190,9 +182,7 @@ def test_draws_emit_afresh_at_every_step():
 
 def test_shapes():
     assert HiddenMarkov.dist(normal(), P, shape=(3, 5)).type.shape == (3, 5)
-    assert draw(
-        HiddenMarkov.dist(normal(), np.array([[P], [Q], [P]]), n_steps=5)
-    ).shape == (3, 5)
+    assert draw(HiddenMarkov.dist(normal(), np.array([[P], [Q], [P]]), n_steps=5)).shape == (3, 5)
     dist = HiddenMarkov.dist(normal(), P, n_steps=5, size=3)
     assert draw(pm.distributions.shape_utils.change_dist_size(dist, 2, True)).shape == (
         2,
@@ -261,9 +251,7 @@ def counts_model(y):
 def test_jax():
     model, point = counts_model([2, NAN, 28, 31]), {"mu_log__": np.log([3.0, 25.0])}
     for compile_ in (model.compile_logp, model.compile_dlogp):
-        np.testing.assert_allclose(
-            compile_(mode="JAX")(point), compile_(mode=NUMPY)(point)
-        )
+        np.testing.assert_allclose(compile_(mode="JAX")(point), compile_(mode=NUMPY)(point))
 
 
 def test_sampling():
@@ -281,15 +269,11 @@ def test_sampling():
         )
         few = idata.isel(draw=slice(5))
         prior = pm.sample_prior_predictive(5, random_seed=1, **interpreted)
-        posterior = pm.sample_posterior_predictive(
-            few, progressbar=False, **interpreted
-        )
+        posterior = pm.sample_posterior_predictive(few, progressbar=False, **interpreted)
         pm.compute_log_likelihood(few, progressbar=False, **interpreted)
 
     means = np.nanmean(y.reshape(2, 2, 20), axis=(0, 2))
-    np.testing.assert_allclose(
-        idata.posterior["mu"].mean(("chain", "draw")), means, rtol=0.05
-    )
+    np.testing.assert_allclose(idata.posterior["mu"].mean(("chain", "draw")), means, rtol=0.05)
     np.testing.assert_array_equal(idata.observed_data["y"], y)
     assert prior.prior_predictive["y"].shape == (1, 5, 80)
     assert posterior.posterior_predictive["y"].dims == ("chain", "draw", "time")

@@ -37,9 +37,7 @@ def build():
         stay = pm.Uniform("stay")
         log_transition = pt.log(pt.where(np.eye(2, dtype=bool), stay, 1 - stay))
         table = -0.5 * (y - mu[:, None]) ** 2
-        loglik = hmm_loglik(
-            table, rows, np.log([0.5, 0.5]), log_transition[None], [], ends
-        )
+        loglik = hmm_loglik(table, rows, np.log([0.5, 0.5]), log_transition[None], [], ends)
         pm.Potential("loglik", loglik)
     outputs = {
         "mu": mu,
@@ -57,15 +55,11 @@ def engine():
 
 @pytest.fixture(scope="module")
 def starts(engine):
-    return engine.unconstrain(
-        {"mu": [[-9, 9], [-11, 11], [-10, 9]], "stay": [0.5, 0.8, 0.9]}
-    )
+    return engine.unconstrain({"mu": [[-9, 9], [-11, 11], [-10, 9]], "stay": [0.5, 0.8, 0.9]})
 
 
 def test_unconstrain(starts):
-    np.testing.assert_allclose(
-        starts, [[-9, 9, 0], [-11, 11, np.log(4)], [-10, 9, np.log(9)]]
-    )
+    np.testing.assert_allclose(starts, [[-9, 9, 0], [-11, 11, np.log(4)], [-10, 9, np.log(9)]])
 
 
 def test_logp_is_the_models(engine, starts):
@@ -84,9 +78,7 @@ def test_logp_is_the_models(engine, starts):
 
 def test_draws_follow_the_exact_posterior(engine, starts):
     data = series(40)
-    values, stats = engine.sample(
-        starts, data, draws=1500, tune=300, seed=2, progressbar=False
-    )
+    values, stats = engine.sample(starts, data, draws=1500, tune=300, seed=2, progressbar=False)
 
     low, precision = data["y"] < 0, 20 + 1 / 20**2
     means = [data["y"][low].sum() / precision, data["y"][~low].sum() / precision]
@@ -97,9 +89,7 @@ def test_draws_follow_the_exact_posterior(engine, starts):
     np.testing.assert_allclose(np.log(odds), np.diff(values["mu"])[..., 0] / 20)
     np.testing.assert_array_equal(values["scale"], np.full((3, 1500), 20.0))
 
-    assert {"energy", "tree_depth", "n_steps", "step_size", "acceptance_rate"} < set(
-        stats
-    )
+    assert {"energy", "tree_depth", "n_steps", "step_size", "acceptance_rate"} < set(stats)
     assert {x.shape for x in stats.values()} == {(3, 1500)}
     assert stats["diverging"].dtype == bool
     last = engine.unconstrain({name: values[name][:, -1] for name in ("mu", "stay")})
@@ -143,9 +133,7 @@ def test_the_same_model_again_is_loaded_from_disk(engine, starts):
     with event.install_recorder("numba:compile") as recorder:
         again = Engine(*build())
     assert recorder.buffer == []
-    np.testing.assert_array_equal(
-        again.logp(starts, series(20)), engine.logp(starts, series(20))
-    )
+    np.testing.assert_array_equal(again.logp(starts, series(20)), engine.logp(starts, series(20)))
 
 
 def test_threads_keep_their_own_data(engine, starts):

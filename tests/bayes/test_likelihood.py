@@ -33,8 +33,8 @@ backends = pytest.mark.parametrize("backend", MODES)
 
 
 @pytest.fixture(autouse=True)
-def no_c_compiler():
-    with pytensor.config.change_flags(cxx=""):
+def strict_and_without_a_c_compiler():
+    with pytensor.config.change_flags(cxx="", on_opt_error="raise"):
         yield
 
 
@@ -58,10 +58,7 @@ def value_and_gradients(inputs):
 def compiled(backend, shapes=None):
     inputs = symbols()
     if shapes:
-        inputs = [
-            pt.tensor(dtype=x.dtype, shape=s)
-            for x, s in zip(inputs, shapes, strict=True)
-        ]
+        inputs = [pt.tensor(dtype=x.dtype, shape=s) for x, s in zip(inputs, shapes, strict=True)]
     return pytensor.function(inputs, value_and_gradients(inputs), mode=MODES[backend])
 
 
@@ -80,13 +77,9 @@ def enumerated(table, rows, log_initial, log_transition, moves, ends):
             if t == 0 or t in ends:
                 uses[1][state] += 1
             else:
-                uses[2][
-                    moves[t] if len(log_transition) > 1 else 0, path[t - 1], state
-                ] += 1
+                uses[2][moves[t] if len(log_transition) > 1 else 0, path[t - 1], state] += 1
         logs = (table, log_initial, log_transition)
-        weight = np.exp(
-            sum(x[n > 0] @ n[n > 0] for x, n in zip(logs, uses, strict=True))
-        )
+        weight = np.exp(sum(x[n > 0] @ n[n > 0] for x, n in zip(logs, uses, strict=True)))
         total += weight
         sums = [s + weight * n for s, n in zip(sums, uses, strict=True)]
     return [np.log(total), *(s / total for s in sums)]
@@ -114,9 +107,7 @@ def random_case(seed, ends=(2, 3, 5), n_matrices=2, n_states=3):
 
 
 def normal_case(y, initial=INITIAL, transition=(TRANSITION,), moves=(), scale=1.0):
-    table = stats.norm.logpdf(
-        np.multiply(y, scale), np.array([[0], [3]]) * scale, scale
-    )
+    table = stats.norm.logpdf(np.multiply(y, scale), np.array([[0], [3]]) * scale, scale)
     with np.errstate(divide="ignore"):
         logs = np.log(initial), np.log(transition)
     return (
@@ -152,11 +143,10 @@ def test_scan_equals_kernel_on_long_sequences():
 
 @pytest.mark.skipif(not CXX, reason="needs a C++ compiler")
 def test_scan_compiles_to_c():
-    case, inputs = random_case(0), symbols()
+    case = random_case(0)
+    inputs = [pt.tensor(dtype=x.dtype, shape=x.shape) for x in case]
     with pytensor.config.change_flags(cxx=CXX):
-        function = pytensor.function(
-            inputs, value_and_gradients(inputs), mode=MODES["c"]
-        )
+        function = pytensor.function(inputs, value_and_gradients(inputs), mode=MODES["c"])
         assert_all_close(function(*case), enumerated(*case))
 
 
@@ -169,9 +159,7 @@ CASES = {
     "long": (normal_case([0, 3] * 500), -2603.7812881),
     "long and small": (normal_case([0, 3] * 500, scale=0.01), 2001.3888979),
     "time-varying": (
-        normal_case(
-            [0, 1.5, 3], INITIAL, [TRANSITION, [[0.3, 0.7], [0.5, 0.5]]], [0, 0, 1]
-        ),
+        normal_case([0, 1.5, 3], INITIAL, [TRANSITION, [[0.3, 0.7], [0.5, 0.5]]], [0, 0, 1]),
         -4.7672009169,
     ),
 }
@@ -184,9 +172,7 @@ def test_known_values_have_finite_gradients(backend, name):
     loglik, weights, first, counts = run(backend, case)
     n_steps = len(case[1])
     assert loglik == pytest.approx(expected, abs=1e-7)
-    assert [weights.sum(), first.sum(), counts.sum()] == pytest.approx(
-        [n_steps, 1, n_steps - 1]
-    )
+    assert [weights.sum(), first.sum(), counts.sum()] == pytest.approx([n_steps, 1, n_steps - 1])
 
 
 @backends
@@ -226,18 +212,14 @@ def test_hessian_equals_finite_differences():
     stay = pt.sigmoid(theta[2])
     table = -0.5 * (np.array([0.2, 2.5, 1.1, 3.0]) - theta[:2, None]) ** 2
     transition = pt.stack([pt.stack([stay, 1 - stay]), pt.constant([0.0, 1.0])])
-    loglik = hmm_loglik(
-        table, rows, log_initial, safe_log(transition)[None], rows[:0], ends
-    )
+    loglik = hmm_loglik(table, rows, log_initial, safe_log(transition)[None], rows[:0], ends)
     gradient, direction = pt.grad(loglik, theta), pt.dvector()
     curvature = pt.grad(gradient @ direction, theta)
     function = pytensor.function([theta, direction], [gradient, curvature], mode=NUMPY)
 
     point = np.array([0.1, 2.0, 0.5])
     for e in np.eye(3):
-        difference = (
-            function(point + 1e-5 * e, e)[0] - function(point - 1e-5 * e, e)[0]
-        ) / 2e-5
+        difference = (function(point + 1e-5 * e, e)[0] - function(point - 1e-5 * e, e)[0]) / 2e-5
         np.testing.assert_allclose(function(point, e)[1], difference, atol=1e-7)
 
 
@@ -265,16 +247,12 @@ def test_too_few_axes():
 
 def test_safe_log_has_no_gradient_at_zero():
     p = pt.dvector()
-    function = pytensor.function(
-        [p], [safe_log(p), pt.grad(safe_log(p).sum(), p)], mode=NUMPY
-    )
+    function = pytensor.function([p], [safe_log(p), pt.grad(safe_log(p).sum(), p)], mode=NUMPY)
     assert_all_close(function([0.0, 0.5]), [[-np.inf, np.log(0.5)], [0, 2]])
 
 
 def test_stationary_distribution():
-    matrices = np.array(
-        [TRANSITION, [[0.9, 0.1], [0.0, 1.0]], [[0.0, 1.0], [1.0, 0.0]]]
-    )
+    matrices = np.array([TRANSITION, [[0.9, 0.1], [0.0, 1.0]], [[0.0, 1.0], [1.0, 0.0]]])
     result = stationary_distribution(matrices).eval(mode=NUMPY)
     np.testing.assert_allclose(result, [[2 / 3, 1 / 3], [0, 1], [0.5, 0.5]], atol=1e-12)
     assert (result >= 0).all()
