@@ -14,6 +14,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pytensor.gradient import disconnected_grad
+from pytensor.graph import Constant
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import TensorVariable
 
@@ -35,11 +36,16 @@ def series_logp(
 ) -> TensorVariable:
     """Build the log-density of each series in `value`, of shape (..., T), skipping NaN."""
     n_steps = _length(value, -1)
+    rows = pt.arange(n_steps)
+    fixed = all(x.ndim == (1 if len(emissions) == 1 else 0) for x in emissions)
+    if isinstance(value, Constant) and value.ndim == 1 and fixed:
+        # Counts and categories repeat, so each distinct value's density is computed once.
+        value, rows = map(pt.as_tensor, np.unique(value.data, return_inverse=True))
     column = value[..., None] if len(emissions) == 1 else value
     densities = by_state([_log_density(emission, column) for emission in emissions])
     return hmm_loglik(
         pt.where(pt.isnan(value)[..., None], 0.0, densities).mT,
-        pt.arange(n_steps),
+        rows,
         safe_log(initial),
         safe_log(transition),
         _moves(transition, n_steps),

@@ -9,9 +9,11 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
+from pytensor.graph.traversal import applys_between
 from scipy import stats
 
 from bayeshmm.bayes.distribution import HiddenMarkov
+from bayeshmm.bayes.likelihood import ForwardBackward
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -138,6 +140,15 @@ def test_batches_and_lengths_are_independent_sequences():
     each = [enumerated(stats.norm.pdf(row[:, None], [0, 3])) for row in y]
     np.testing.assert_allclose(logp(y), each)
     assert logp(y.ravel(), lengths=[3, 3]) == pytest.approx(sum(each))
+
+
+def test_repeated_values_share_a_column():
+    y = [2, NAN, 0, 2, NAN, 2]
+    value = pm.logp(HiddenMarkov.dist(pm.Poisson.dist([1, 4]), P, INITIAL, n_steps=6), y)
+    [node] = [n for n in applys_between([], [value]) if isinstance(n.op, ForwardBackward)]
+    assert node.inputs[0].type.shape == (2, 3)
+    densities = stats.poisson.pmf(np.array(y)[:, None], [1, 4])
+    assert value.eval(mode=NUMPY) == pytest.approx(enumerated(densities))
 
 
 def test_emission_whose_density_pymc_derives():
