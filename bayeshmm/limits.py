@@ -4,6 +4,8 @@ MAX_STATES = 200
 MAX_INSERTED_STEPS = 50_000_000
 MAX_FORECAST_STEPS = 10_000_000
 MAX_CATEGORIES = 100_000
+MAX_EM_VITERBI_WORK = 1_000_000_000
+"""Gaps times steps, since EM-Viterbi refits the series at every gap."""
 MAX_CELLS = 1_000_000_000
 """Numbers held in one array: draws x steps x states, 8 GB."""
 

@@ -19,7 +19,11 @@ _MOST_SPECIALISED_STATES = 64
 # Scaled messages are exact in their logarithms too when no move is rarer than this.
 _SMALLEST_SAFE_MOVE = 1e-35
 
-_NO_VECTORS, _NO_MATRICES, _NO_STACKS = np.zeros((1, 0)), np.zeros((1, 0, 0)), np.zeros((1, 0, 0, 0))
+_NO_VECTORS, _NO_MATRICES, _NO_STACKS = (
+    np.zeros((1, 0)),
+    np.zeros((1, 0, 0)),
+    np.zeros((1, 0, 0, 0)),
+)
 
 
 class Counts(NamedTuple):
@@ -153,14 +157,25 @@ class Trellis:
         )  # fmt: skip
         return path, scores
 
-    def sample_paths(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        """(n, T) paths drawn given the data; path i uses parameter set i % B."""
-        path = np.empty((n, self.shape[1]), dtype=np.int64)
-        log_filtered = np.ascontiguousarray(self.log_filtered())
+    def sample_paths(
+        self, n: int, rng: np.random.Generator, steps: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(n, steps) states drawn jointly given the data; path i uses parameter set i % B."""
+        log_filtered, moves, ends = self.log_filtered(), self.moves, self.ends
+        if steps is not None:
+            # Sampling runs backwards, so it can stop at the first wanted step of each sequence.
+            sequence = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+            first_wanted = ends.copy()
+            np.minimum.at(first_wanted, sequence[steps], steps)
+            kept = np.flatnonzero(np.arange(ends[-1]) >= first_wanted[sequence])
+            log_filtered, moves = log_filtered[:, kept], moves[kept] if len(moves) else moves
+            ends, steps = np.searchsorted(kept, ends), np.searchsorted(kept, steps)
+        path = np.empty((n, ends[-1]), dtype=np.int64)
         paths.sample_backward(
-            log_filtered, log(self.transition), self.moves, self.ends, rng.random(path.shape), path
-        )
-        return path
+            np.ascontiguousarray(log_filtered), log(self.transition), moves, ends,
+            rng.random(path.shape), path,
+        )  # fmt: skip
+        return path if steps is None else path[:, steps]
 
     def require_possible(self) -> None:
         """Raise `ImpossibleDataError` unless some path could have produced the data."""
@@ -194,7 +209,9 @@ class Trellis:
 
     def _exact(self, b: int) -> tuple[Counts, np.ndarray, np.ndarray]:
         log_ahead, log_beta = np.empty(self.shape[1:]), np.empty(self.shape[1:])
-        outputs = [np.zeros(array.shape[1:]) for array in (self.table, self.initial, self.transition)]
+        outputs = [
+            np.zeros(array.shape[1:]) for array in (self.table, self.initial, self.transition)
+        ]
         loglik = log_pass(
             self.table[b], self.rows[b % len(self.rows)], self.initial[b], self.transition[b],
             self.moves, self.ends, log_ahead, log_beta, *outputs,

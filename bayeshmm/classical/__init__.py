@@ -1,0 +1,1 @@
+"""Maximum likelihood: Baum-Welch, EM-Viterbi, the bootstrap and the observed information."""

@@ -1,0 +1,123 @@
+"""What can be wrong with data for fitting, and with a maximum."""
+
+import numpy as np
+
+from bayeshmm.binding.cells import Observations
+from bayeshmm.binding.structure import Structure
+from bayeshmm.classical.problem import Problem
+from bayeshmm.parameters import Params, Slot, n_sets, normalise
+
+# A state that is this narrow beside the others, on this few observations, has fitted chance.
+_NARROW = 0.1
+_FEW = 9.0
+_AT_BOUND = 1.001
+
+
+class NoAnswerError(ValueError):
+    """The data cannot determine what was asked."""
+
+
+def check_fittable(structure: Structure, observations: Observations) -> None:
+    """Refuse data that cannot determine the model."""
+    n_values, n_states = 0, structure.n_states
+    for block, cells in zip(structure.blocks, observations.cells, strict=True):
+        counted = cells.counted()
+        for index, name in enumerate(block.columns):
+            y = cells.column(index)[0, 0]
+            y = y if counted.all() else y[counted]
+            y = y[~np.isnan(y)] if block.family.multivariate else y
+            n_values += len(y)
+            if not len(y):
+                lags = " with all its lags" if block.family.n_lags else ""
+                raise NoAnswerError(
+                    f"Column {name!r} has no observed value{lags}, so there is nothing to fit. "
+                    "Check how the data was read, or leave the column out."
+                )
+            if y[0] == y[-1] and (y == y[0]).all():
+                value = block.categories[int(y[0])] if block.categories else float(y[0])
+                raise NoAnswerError(
+                    f"Column {name!r} is constant (every value is {value!r}), so it cannot tell "
+                    "states apart. Check the column, or leave it out."
+                )
+            if block.family.support == "non-negative" and np.ptp(y[y > 0]) == 0:
+                raise NoAnswerError(
+                    f"Column {name!r} is constant apart from its zeros. Use Bernoulli() on "
+                    "whether it is zero."
+                )
+    emission = sum(slot.n_free for block in structure.blocks for slot in block.slots.values())
+    if n_values < emission + n_states * (n_states > 1):
+        raise NoAnswerError(
+            f"{n_values} observed values cannot support {n_states} states, whose emissions alone "
+            f"have {emission} parameters. Use fewer states, or more data."
+        )
+
+
+def collapsed(problem: Problem, params: Params) -> np.ndarray:
+    """(B, K) states that have shrunk onto a few values, where the likelihood has no real peak."""
+    found = np.zeros((n_sets(params), problem.structure.n_states), dtype=bool)
+    for block, where in zip(problem.structure.blocks, problem.data.where, strict=True):
+        for parameter in block.family.parameters:
+            slot = problem.slots[block.slot_name(parameter)]
+            if parameter.role not in ("scale", "concentration") or slot.bounds is None:
+                continue
+            typical, (low, high) = block.typical(params), slot.bounds
+            if parameter.name in block.designs:
+                low, high = np.exp(low[0]), np.exp(high[0])
+            free = slot.free.reshape(len(slot.free), -1).any(axis=1)
+            if parameter.role == "concentration":
+                found |= free & (typical[parameter.name] * _AT_BOUND >= high)
+                continue
+            spreads = _spreads(slot, typical[parameter.name], low)
+            found |= free & (spreads <= _AT_BOUND).any(axis=2)
+            # Spreads are comparable between states only where a location is fitted beside them.
+            uneven = (spreads.min(axis=(1, 2)) < _NARROW * spreads.max(axis=(1, 2))).any()
+            if uneven and block.family.support == "real":
+                visits = problem.data.trellis(params).counts().weights[..., where].sum(axis=2)
+                sizes = visits[..., None] * typical.get("w", 1.0)
+                usual = (sizes * np.log(spreads)).sum(axis=(1, 2)) / sizes.sum(axis=(1, 2))
+                narrow = spreads < _NARROW * np.exp(usual)[:, None, None]
+                few = sizes < _FEW + len(block.columns) + block.family.n_lags
+                found |= free & (narrow & few).any(axis=2)
+    return found
+
+
+def _spreads(slot: Slot, value: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """(B, K, components) spreads in the narrowest direction, in units of their floor."""
+    if "covariance" in slot.constraint.name:
+        value = np.sqrt(np.abs(np.linalg.eigvalsh(value / np.multiply.outer(floor, floor))[..., 0]))
+        return value.reshape(*value.shape[:2], -1)
+    return (value / floor).reshape(*value.shape[:2], -1)
+
+
+def on_boundary(problem: Problem, params: Params) -> Params:
+    """Which entries of one parameter set lie at the edge of what is possible."""
+    # An event is absent if it is expected less than once in a thousand series like this one.
+    rare = 1e-3 / problem.data.rows.shape[1]
+    edge = {}
+    for name, slot in problem.slots.items():
+        value = params[name][0]
+        low, high = slot.bounds or slot.constraint.bounds
+        if slot.constraint.name in ("simplex", "probability"):
+            found = (value < rare) | (value > 1 - rare * value.shape[-1])
+        elif "covariance" in slot.constraint.name:
+            narrowest = _spreads(slot, params[name], low)[0].reshape(*value.shape[:-2], 1, 1)
+            found = np.broadcast_to(narrowest <= _AT_BOUND, value.shape)
+        elif slot.constraint.name == "non-negative":
+            found = value < rare
+        elif slot.constraint.name == "positive":
+            found = (value <= low * _AT_BOUND) | (value * _AT_BOUND >= high)
+        else:
+            found = (value <= low) | (value >= high)
+        edge[name] = found & slot.free & (slot.n_free > 0)
+    return edge
+
+
+def snap_to_boundary(problem: Problem, params: Params) -> Params:
+    """Set to zero the chain's probabilities that EM has all but removed, if there are any."""
+    negligible = 1e-7 / problem.data.rows.shape[1]
+    snapped = {
+        slot.name: normalise(value * (value > negligible))
+        for slot in problem.structure.chain.slots
+        if slot.constraint.name == "simplex" and (value := params[slot.name]).min() <= negligible
+    }
+    return {**params, **snapped} if snapped else params

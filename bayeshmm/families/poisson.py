@@ -1,0 +1,53 @@
+"""Counts."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayeshmm.families.base import Family, mean_prior
+from bayeshmm.families.statistics import Summary, Weights
+from bayeshmm.parameters import Parameter, Prior
+
+
+class Poisson(Family):
+    """Counts with mean `mu`.
+
+    Parameters
+    ----------
+    mu : number, array or formula, optional
+        Fixes the mean, or makes its logarithm depend on covariates, as in
+        ``"~ year + offset(log(exposure))"``.
+    shared : str or sequence of str
+        Parameters that all states have in common.
+    """
+
+    parameters = (Parameter("mu", "non-negative", pool=1),)
+    support = "count"
+    pymc_name = "Poisson"
+
+    def log_density(self, y: np.ndarray, mu: Any) -> np.ndarray:
+        if mu.min() == 0:
+            return special.xlogy(y, mu) - mu - special.gammaln(y + 1)
+        return y * np.log(mu) - mu - special.gammaln(y + 1)
+
+    def cdf(self, y: np.ndarray, mu: Any) -> np.ndarray:
+        return special.pdtr(y, mu)
+
+    def moments(self, mu: Any) -> tuple[Any, Any]:
+        return mu, mu
+
+    def draw(self, rng: np.random.Generator, mu: Any) -> np.ndarray:
+        return rng.poisson(mu)
+
+    def guess(self, mean: Any, sd: Any) -> dict[str, Any]:
+        return {"mu": mean}
+
+    def estimate(self, y: np.ndarray, weights: Weights, mu: Any) -> dict[str, Any]:
+        return {"mu": weights.mean(y)}
+
+    def score(self, y: np.ndarray, mu: Any) -> dict[str, Any]:
+        return {"mu": y / mu - 1}
+
+    def priors(self, summary: Summary) -> dict[str, Prior]:
+        return {"mu": mean_prior(summary)}

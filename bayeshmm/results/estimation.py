@@ -1,0 +1,192 @@
+"""From a model and data to a `Fit` or a `Posterior`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayeshmm.binding.cells import Observations
+from bayeshmm.binding.encoded import Encoded, encode
+from bayeshmm.binding.public import from_public, implied_categories, numbered_categories
+from bayeshmm.binding.structure import Structure
+from bayeshmm.classical.em_viterbi import EmViterbi
+from bayeshmm.classical.health import check_fittable, collapsed, snap_to_boundary
+from bayeshmm.classical.problem import Problem
+from bayeshmm.classical.search import Search
+from bayeshmm.classical.starts import move_inside
+from bayeshmm.data import Panel
+from bayeshmm.labels import Symmetry, in_order, matching_cost, permute, tidy, unwrap
+from bayeshmm.parameters import Params, n_sets, take
+from bayeshmm.results.base import explains_impossible_data
+from bayeshmm.results.fit import Fit, refuse_pooled
+from bayeshmm.results.frames import with_observations
+from bayeshmm.results.notes import confused_states, states_named
+from bayeshmm.results.posterior import Posterior
+from bayeshmm.spec import Spec
+
+if TYPE_CHECKING:
+    from bayeshmm.bayes.sampling import Sampler
+
+_EXCERPT = 5_000
+_REFERENCE_DRAWS = 100
+_FEWEST_VISITS = 1.5
+_START_INSIDE = 0.03
+
+
+def bind(spec: Spec, panel: Panel, given: Any) -> tuple[Structure, Observations]:
+    """Bind a model to data, with the categories that the `given` parameters are for."""
+    if given is None or all(family.support != "label" for _, family in spec.parts):
+        return Structure.learn(spec, panel)
+    categories = implied_categories(spec, given)
+    structure, observations = Structure.learn(spec, panel, categories)
+    # Codes 0, 1, ... mean the table's columns, even if the data lacks some of them.
+    found = dict(zip(spec.prefixes, structure.categories, strict=True))
+    wider = {
+        prefix: codes
+        for prefix, codes in numbered_categories(spec, given).items()
+        if set(found[prefix] or ()) < set(codes)
+    }
+    return (
+        Structure.learn(spec, panel, {**wider, **categories})
+        if wider
+        else (structure, observations)
+    )
+
+
+def evaluate(spec: Spec, panel: Panel, given: Any) -> Fit:
+    """A `Fit` at the given parameters."""
+    structure, observations = bind(spec, panel, given)
+    return Fit(structure, panel, from_public(structure, given), _known_observations=observations)
+
+
+def fit(
+    spec: Spec,
+    panel: Panel,
+    search: Search,
+    seed: np.random.SeedSequence,
+    start: Any = None,
+    em_viterbi: EmViterbi | None = None,
+) -> Fit:
+    """Maximise the likelihood. Problems are noted in the result, and not yet warned of."""
+    refuse_pooled(any(formula.group is not None for formula in spec.formulas.values()))
+    structure, observations = bind(spec, panel, start)
+    check_fittable(structure, observations)
+    problem, rng, filled = Problem.of(structure, observations), np.random.default_rng(seed), None
+    if start is not None:
+        start = problem.repair(from_public(structure, start, starting=True))
+    if em_viterbi is None:
+        run = search.run(problem, observations, rng, start)
+    else:
+        gaps_too = structure.observe_gaps_too(panel)
+        run, series = em_viterbi.search(problem, gaps_too, rng, start, search)
+        filled = with_observations(structure, panel, series)
+    if not np.isfinite(run.loglik[0]):
+        explains_impossible_data(Fit._likeliest_path)(Fit(structure, panel, run.params))
+
+    params, loglik = run.params, float(run.loglik[0])
+    if run.converged[0] and (snapped := snap_to_boundary(problem, params)) is not params:
+        with np.errstate(all="ignore"):
+            at_boundary = float(problem.data.trellis(snapped).loglik()[0])
+        if at_boundary > loglik - 1e-6:
+            params, loglik = snapped, at_boundary
+    params = in_order(structure, params, observations, Symmetry.of(structure, observations))
+
+    with np.errstate(all="ignore"):
+        shrunk = collapsed(problem, params)[0]
+        problems = _state_problems(problem.data, observations, params, shrunk)
+    if not run.converged[0]:
+        problems.append(
+            f"EM stopped at max_iter={run.n_iter[0]} before converging. Raise max_iter."
+        )
+    return Fit(
+        structure, panel, params, "em-viterbi" if em_viterbi else "baum-welch",
+        bool(run.converged[0]), int(run.n_iter[0]), tuple(np.flatnonzero(shrunk).tolist()),
+        _known_observations=observations, _known_loglik=loglik, _problems=tuple(problems),
+        _em_viterbi=em_viterbi, _filled=filled,
+    )  # fmt: skip
+
+
+def _state_problems(
+    data: Encoded, observations: Observations, params: Params, shrunk: np.ndarray
+) -> list[str]:
+    structure, excerpt = data.structure, observations.excerpt(_EXCERPT)
+    trellis = (data if excerpt is observations else encode(structure, excerpt)).trellis(params)
+    probs = trellis.smoothed()[0, excerpt.counted()] if np.isfinite(trellis.loglik()[0]) else None
+    if probs is None or (excerpt is not observations and probs.sum(axis=0).min() < _FEWEST_VISITS):
+        probs = data.trellis(params).smoothed()[0, observations.counted()]
+    problems = []
+    if shrunk.any():
+        problems.append(
+            f"{states_named(shrunk)} collapsed onto one or a few observations, where the likelihood "
+            "has no real maximum, and no start found a sound fit. Use fewer states, share the "
+            "scale between states, or use sample()."
+        )
+    if (thin := ~shrunk & (probs.sum(axis=0) < _FEWEST_VISITS)).any():
+        problems.append(
+            f"{states_named(thin)}: the estimates rest on one observation or none. Use fewer "
+            "states, or check that observation."
+        )
+    return problems + confused_states(probs)
+
+
+def sample(
+    spec: Spec,
+    panel: Panel,
+    sampler: "Sampler",
+    priors: Mapping[str, Any] | None,
+    seed: np.random.SeedSequence,
+    *,
+    diagnose: bool = True,
+) -> Posterior:
+    """Sample the posterior. Problems are noted in the result, and not yet warned of."""
+    from bayeshmm.bayes import given_priors
+
+    structure, observations = Structure.learn(spec, panel)
+    check_fittable(structure, observations)
+    priors, rng = given_priors.check(structure, priors), np.random.default_rng(seed)
+    problem = Problem.of(structure, observations)
+    run = Search(tol=1e-3, max_iter=500).run(problem, observations, rng)
+    if not np.isfinite(run.loglik[0]):
+        explains_impossible_data(Fit._likeliest_path)(Fit(structure, panel, run.params))
+    point = in_order(structure, run.params, observations, Symmetry.of(structure, observations))
+    inside = min(_START_INSIDE, structure.n_states / observations.n_steps)
+    draws = sampler.run(structure, observations, move_inside(problem, point, inside), priors, rng)
+
+    # The point fit can be a fluke of the data, so a second pass matches draws to their own mean.
+    params, reference = draws.params, draws.start
+    for _ in range(2):
+        probs = _mean_probs(problem.data, reference)
+        with np.errstate(all="ignore"):
+            order = draws.symmetry.cheapest(matching_cost(structure, params, observations, probs))
+        params = permute(structure, params, order)
+        n_reference = max(1, min(_REFERENCE_DRAWS, 2_000_000 // observations.n_steps))
+        reference = take(params, slice(None, None, max(1, n_sets(params) // n_reference)))
+    params = tidy(structure, params)
+    params = unwrap(structure, params, _mean_directions(structure, params))
+
+    result = Posterior(
+        structure, panel, params, draws.stats, draws.symmetry.kinds, draws.priors,
+        _known_observations=observations,
+    )  # fmt: skip
+    problems = confused_states(_mean_probs(problem.data, reference)[observations.counted()])
+    with np.errstate(all="ignore"):
+        if (shrunk := collapsed(problem, result._centre)[0]).any():
+            problems.append(
+                f"{states_named(shrunk)} collapsed onto one or a few repeated values, so the prior "
+                "alone sets the spread. Use fewer states, or a family that allows for the repeats."
+            )
+    return replace(result, _problems=(*(result._diagnose() if diagnose else ()), *problems))
+
+
+@np.errstate(all="ignore")
+def _mean_probs(data: Encoded, params: Params) -> np.ndarray:
+    sums = (
+        data.trellis(take(params, s)).smoothed().sum(axis=0) for s in data.batches(n_sets(params))
+    )
+    return np.asarray(sum(sums)) / n_sets(params)
+
+
+def _mean_directions(structure: Structure, params: Params) -> Params:
+    angles = [name for name, slot in structure.slots.items() if slot.constraint.name == "angle"]
+    return {name: np.angle(np.exp(1j * params[name]).mean(axis=0)) for name in angles}

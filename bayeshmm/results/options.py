@@ -1,0 +1,59 @@
+"""The estimators' settings, checked before any work starts."""
+
+from typing import TYPE_CHECKING, Any
+
+from bayeshmm.classical.em_viterbi import EmViterbi
+from bayeshmm.classical.search import Search
+from bayeshmm.parallel import Workers
+from bayeshmm.results.base import one_of
+from bayeshmm.spec import whole_number
+
+if TYPE_CHECKING:
+    from bayeshmm.bayes.sampling import Sampler
+
+
+def fit_options(
+    workers: Workers,
+    method: str = "baum-welch",
+    n_starts: int | None = None,
+    tol: float | None = None,
+    max_iter: int = 10_000,
+    step_size: int = 1,
+    inner_iter: int = 10,
+) -> tuple[Search, EmViterbi | None]:
+    """The arguments of `HMM.fit` as settings."""
+    if tol is not None and not tol >= 0:
+        raise ValueError(f"tol must be zero or more, not {tol!r}.")
+    n_starts = None if n_starts is None else whole_number("n_starts", n_starts)
+    max_iter = whole_number("max_iter", max_iter)
+    if one_of("method", method, ("baum-welch", "em-viterbi")) == "baum-welch":
+        return Search(n_starts, Search.tol if tol is None else tol, max_iter, workers), None
+    em_viterbi = EmViterbi(
+        whole_number("step_size", step_size),
+        whole_number("inner_iter", inner_iter),
+        EmViterbi.tol if tol is None else tol,
+        max_iter,
+    )
+    return Search(n_starts, Search.tol, max_iter, workers), em_viterbi
+
+
+def sampler_options(
+    workers: Workers,
+    draws: int = 1_000,
+    tune: int = 500,
+    chains: int = 4,
+    target_accept: float = 0.9,
+    **nuts: Any,
+) -> "Sampler":
+    """The arguments of `HMM.sample` as settings."""
+    counts = (
+        whole_number("draws", draws),
+        whole_number("tune", tune),
+        whole_number("chains", chains),
+    )
+    if not 0 < target_accept < 1:
+        raise ValueError(f"target_accept lies between 0 and 1, not {target_accept!r}.")
+
+    from bayeshmm.bayes.sampling import Sampler
+
+    return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts)

@@ -1,0 +1,33 @@
+"""The questions that every result answers, gathered in one class."""
+
+from dataclasses import dataclass, field
+
+from bayeshmm.results.figures import Figures
+from bayeshmm.results.notes import listing
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Figures):
+    """The questions that `Fit`, `Bootstrap` and `Posterior` all answer.
+
+    A result with draws averages over them, so parameter uncertainty reaches every answer.
+    """
+
+    _problems: tuple[str, ...] = field(default=(), kw_only=True)
+    """What the user was warned of."""
+    _remarks: tuple[str, ...] = field(default=(), kw_only=True)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the data could not settle, in words: all warnings, and boundary estimates."""
+        return (*self._problems, *self._remarks, *self._boundary_note())
+
+    def _boundary_note(self) -> list[str]:
+        # A lone sequence's free initial distribution is always at a corner.
+        names = [name for name in self._boundary.index[self._boundary] if "initial[" not in name]
+        if not names:
+            return []
+        return [
+            f"On the boundary: {listing(names)}. The data gives no evidence against such a value, "
+            "which does not make it certain: a posterior gives the more honest interval."
+        ]

@@ -1,0 +1,142 @@
+"""The bootstrap test of one number of states against another."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bayeshmm.binding.cells import Observations
+from bayeshmm.binding.simulate import simulate
+from bayeshmm.classical.bootstrap import task_sizes
+from bayeshmm.classical.health import collapsed
+from bayeshmm.classical.problem import Problem
+from bayeshmm.classical.search import Search
+from bayeshmm.parallel import Workers
+from bayeshmm.parameters import Params
+from bayeshmm.results.fit import Fit
+from bayeshmm.seeds import Seed, seed_sequence
+from bayeshmm.spec import whole_number
+
+# Statistics this close are equal, as far as the search can tell.
+_TIE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodRatioTest:
+    """The outcome of `likelihood_ratio_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        Twice the gain in log-likelihood on the data, as the test's own search found it.
+    p_value : float
+        ``(1 + replicates at least as large) / (n_replicates + 1)``.
+    replicates : ndarray
+        The statistic on each series simulated from the null fit.
+    n_states : tuple
+        Of the null and of the alternative.
+    """
+
+    statistic: float
+    p_value: float
+    replicates: np.ndarray
+    n_states: tuple[object, object]
+
+    def __repr__(self) -> str:
+        return (
+            f"Bootstrap likelihood-ratio test of {self.n_states[0]} against {self.n_states[1]} "
+            f"states: statistic {self.statistic:.3f}, p = {self.p_value:.4f} "
+            f"({len(self.replicates)} replicates)"
+        )
+
+
+def likelihood_ratio_test(
+    null_fit: Fit,
+    alternative_fit: Fit,
+    *,
+    n_replicates: int = 499,
+    n_starts: int = 8,
+    random_seed: Seed = None,
+    cores: int | None = None,
+    executor: object = None,
+    progressbar: bool | None = None,
+) -> LikelihoodRatioTest:
+    """Test a number of states against a larger one, by parametric bootstrap.
+
+    The level holds only if the data and the replicates get the same search, so both models are
+    refitted to the data too, and the statistic can differ from that of the two fits.
+
+    Parameters
+    ----------
+    null_fit, alternative_fit : Fit
+        Fits to the same data, the second with more parameters.
+    n_replicates : int
+    n_starts : int
+        The starts for each model on each series.
+    random_seed, cores, executor, progressbar
+        As in `HMM.fit`.
+    """
+    workers, n = Workers(cores, executor, progressbar), whole_number("n_replicates", n_replicates)
+    _check_pair(null_fit, alternative_fit)
+    test = _Test(
+        (null_fit._problem(), alternative_fit._problem()),
+        (null_fit._observations, alternative_fit._observations),
+        null_fit._values,
+        Search(whole_number("n_starts", n_starts), tol=1e-5, max_iter=1_000),
+    )
+    sizes = task_sizes(n + 1, test.problems[1].data.cells_per_set * n_starts)
+    seeds = seed_sequence(random_seed).spawn(len(sizes))
+    tasks = list(zip(sizes, seeds, [True] + [False] * (len(sizes) - 1), strict=True))
+    parts = workers.map(partial(_statistics, test), tasks, description="Test", sizes=sizes)
+    statistic, replicates = np.split(np.concatenate(parts), [1])
+    p_value = (1 + np.count_nonzero(replicates >= statistic - _TIE)) / (n + 1)
+    states = null_fit.model.n_states, alternative_fit.model.n_states
+    return LikelihoodRatioTest(float(statistic[0]), float(p_value), replicates, states)
+
+
+def _check_pair(null: Fit, alternative: Fit) -> None:
+    if not (isinstance(null, Fit) and isinstance(alternative, Fit)):
+        raise TypeError("likelihood_ratio_test takes two results of HMM.fit.")
+    own, other = null._observations, alternative._observations
+    same_values = len(own.columns()) == len(other.columns()) and all(
+        np.array_equal(a, b, equal_nan=True)
+        for a, b in zip(own.columns(), other.columns(), strict=True)
+    )
+    if not (
+        same_values and np.array_equal(own.ends, other.ends) and null.n_obs == alternative.n_obs
+    ):
+        raise ValueError("The two fits must be to the same observations.")
+    if alternative.n_params <= null.n_params:
+        raise ValueError(
+            f"The alternative has {alternative.n_params} parameters and the null {null.n_params}. "
+            "Give the smaller model first."
+        )
+
+
+@dataclass(frozen=True)
+class _Test:
+    problems: tuple[Problem, Problem]
+    observations: tuple[Observations, Observations]
+    null_estimate: Params
+    search: Search
+
+
+@np.errstate(all="ignore")
+def _statistics(test: _Test, task: tuple[int, np.random.SeedSequence, bool]) -> np.ndarray:
+    """The statistic on some simulated series. In the first task, the data is the first of them."""
+    n, seed, with_data = task
+    rng, data = np.random.default_rng(seed), test.observations[0]
+    simulated = simulate(test.problems[0].structure, test.null_estimate, data, n, rng)[1]
+    values, known = [cells.y for cells in simulated.cells], simulated.known
+    if with_data:
+        for y, cells in zip(values, data.cells, strict=True):
+            y[0] = cells.y[0]
+        if known is not None and data.known is not None:
+            known[0] = data.known[0]
+    logliks = []
+    for problem, own in zip(test.problems, test.observations, strict=True):
+        series = replace(problem.structure.with_values(own, values), known=known)
+        problem = problem.on(series)
+        run = test.search.run(problem, series, rng, exact_effort=True)
+        logliks.append(np.where(collapsed(problem, run.params).any(axis=1), -np.inf, run.loglik))
+    return np.nan_to_num(np.fmax(2 * (logliks[1] - logliks[0]), 0.0), posinf=0.0)
