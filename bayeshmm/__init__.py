@@ -21,6 +21,7 @@ from bayeshmm.families import (
     VonMises,
     ZeroInflated,
 )
+from bayeshmm.loading import load
 from bayeshmm.model import HMM
 from bayeshmm.parameters import Parameter, Prior
 from bayeshmm.results.bootstrap import Bootstrap
@@ -74,6 +75,7 @@ __all__ = [
     "coverage",
     "datasets",
     "likelihood_ratio_test",
+    "load",
     "select",
 ]
 

@@ -1,6 +1,9 @@
 """The questions that every result answers, gathered in one class."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
 from bayeshmm.results.figures import Figures
 from bayeshmm.results.notes import listing
@@ -21,6 +24,25 @@ class Result(Figures):
     def notes(self) -> tuple[str, ...]:
         """What the data could not settle, in words: all warnings, and boundary estimates."""
         return (*self._problems, *self._remarks, *self._boundary_note())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result, with its model and data, to one netCDF file for `load`.
+
+        ``az.from_netcdf`` opens the file too. An earlier file at `path` is replaced only once the
+        new one is complete.
+
+        Parameters
+        ----------
+        path : str or Path
+            By convention it ends in ".nc".
+        """
+        from bayeshmm.results.saving import save
+
+        save(self, Path(path).expanduser())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Cached answers can be far larger than the result.
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
     def _boundary_note(self) -> list[str]:
         # A lone sequence's free initial distribution is always at a corner.
