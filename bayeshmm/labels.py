@@ -152,7 +152,7 @@ def in_order(
     structure: Structure, params: Params, observations: Observations, symmetry: Symmetry
 ) -> Params:
     """Number the states of one parameter set by the model's key, as far as constraints allow."""
-    keys = []
+    keys: list[np.ndarray] = []
     for block, cells in zip(structure.blocks, observations.cells, strict=True):
         typical = block.typical(params)
         named = {block.prefix + name: value for name, value in typical.items()}

@@ -68,7 +68,9 @@ def test_decoding_and_imputation_match(name):
     assert fit.viterbi().tolist() == case["viterbi"]
     np.testing.assert_allclose(fit.state_probs(), case["smoothed_state_probs"], atol=1e-3)
     if "posterior_mean_of_removed" in case:
-        np.testing.assert_allclose(fit.impute()["mean"], case["posterior_mean_of_removed"], atol=2e-3)
+        np.testing.assert_allclose(
+            fit.impute()["mean"], case["posterior_mean_of_removed"], atol=2e-3
+        )
 
 
 def test_a_diagonal_mvnormal_is_independent_normals():

@@ -30,7 +30,7 @@ class Built(NamedTuple):
 def build(
     structure: Structure, inputs: Params, priors: Mapping[str, Any], *, dynamic: bool
 ) -> Built:
-    """Write the model. If `dynamic`, its inputs are shared variables that other data can replace."""
+    """Write the model. If `dynamic`, its inputs are shared variables, open to other data."""
 
     @cache
     def tensor(name: str) -> Any:
@@ -87,7 +87,7 @@ def _chain(structure: Structure, params: Tensors, tensor: Callable[[str], Any]) 
     chain, batched = structure.chain, {name: value[None] for name, value in params.items()}
     if design := structure.designs.get("transition"):
         logits = _linear("transition", params, tensor, design.formula).transpose(2, 0, 1)
-        log_transition, transition = pt.special.log_softmax(logits, axis=2), None
+        log_transition = pt.special.log_softmax(logits, axis=2)
     else:
         transition = pt.as_tensor(chain.typical_transition(batched))[0]
         log_transition = safe_log(transition)[None]

@@ -26,36 +26,45 @@ def draw_gaps(
     equation whose residual is standard Normal. Solving those that involve a gap by least squares,
     with fresh noise in place of the residuals, gives a draw from the conditional distribution.
     """
-    from scipy import sparse
-    from scipy.sparse import linalg
+    from scipy import linalg
 
     (n_paths, n_steps, n_lags), gap = slopes.shape, np.isnan(y)
     result = np.tile(np.where(gap, 0.0, y), (n_paths, 1))
     if not gap.any():
         return result
 
-    # A sequence's first values have no lags: they get the state's long-run mean and spread.
     opening = positions(ends) < n_lags
+    sources = np.arange(n_steps)[:, None] - np.arange(n_lags + 1) * ~opening[:, None]
+    unknown = gap[sources] & ((np.arange(n_lags + 1) == 0) | ~opening[:, None])
+    steps = np.flatnonzero(unknown.any(axis=1))
+    sources, unknown, opening = sources[steps], unknown[steps], opening[steps]
+    mu, sigma, slopes = mu[:, steps], sigma[:, steps], slopes[:, steps]
+
+    # A sequence's first values have no lags: they get the state's long-run mean and spread.
     memory = np.clip(slopes.sum(axis=2), -0.95, 0.95) * opening
     mu, sigma = mu / (1 - memory), sigma / np.sqrt(1 - memory**2)
-    factors = np.concatenate([np.ones((n_paths, n_steps, 1)), -slopes * ~opening[:, None]], axis=2)
+    factors = [1 / sigma, *(-np.moveaxis(slopes, 2, 0) * ~opening / sigma)]
+    target = mu / sigma + rng.standard_normal(mu.shape)
+    for factor, source in zip(factors, sources.T, strict=True):
+        target -= factor * result[0, source]
 
-    sources = np.arange(n_steps)[:, None] - np.arange(n_lags + 1) * ~opening[:, None]
-    steps = np.flatnonzero(gap[sources].any(axis=1))
-    sources, factors = sources[steps], factors[:, steps] / sigma[:, steps, None]
-    target = mu[:, steps] / sigma[:, steps] - (factors * result[0, sources]).sum(axis=2)
-    target = (target + rng.standard_normal(target.shape)).ravel()
-
-    n_gaps, offsets = int(gap.sum()), np.arange(n_paths)[:, None]
-    equation, lag = np.nonzero(gap[sources])
-    unknown = (np.cumsum(gap) - 1)[sources[equation, lag]]
-    at = (offsets * len(steps) + equation).ravel(), (offsets * n_gaps + unknown).ravel()
-    system = sparse.csc_array(
-        (factors[:, equation, lag].ravel(), at), shape=(len(target), n_paths * n_gaps)
-    )
-    if len(steps) == n_gaps:  # Nothing observed follows a gap: this is plain simulation.
-        drawn = linalg.spsolve_triangular(system, target)
+    # An equation's unknowns are neighbours among the gaps, so the system is banded.
+    place = (np.cumsum(gap) - 1)[sources]
+    bands = np.zeros((n_lags + 1, n_paths, int(gap.sum())))
+    if len(steps) == gap.sum():  # Nothing observed follows a gap: this is plain simulation.
+        for factor, at, used in zip(factors, place.T, unknown.T, strict=True):
+            bands[place[used, 0] - at[used], :, at[used]] = factor[:, used].T
+        drawn = linalg.lapack.dtbtrs(bands.reshape(n_lags + 1, -1), target.ravel(), uplo="L")[0]
     else:
-        drawn = linalg.spsolve(system.T @ system, system.T @ target, permc_spec="NATURAL")
-    result[:, gap] = drawn.reshape(n_paths, n_gaps)
+        right = np.zeros(bands.shape[1:])
+        for lag, (factor, at, used) in enumerate(zip(factors, place.T, unknown.T, strict=True)):
+            right[:, at[used]] += (factor * target)[:, used]
+            for nearer in range(lag + 1):
+                both = used & unknown[:, nearer]
+                product = (factor * factors[nearer])[:, both]
+                bands[place[both, nearer] - at[both], :, at[both]] += product.T
+        drawn = linalg.solveh_banded(
+            bands.reshape(n_lags + 1, -1), right.ravel(), lower=True, check_finite=False
+        )
+    result[:, gap] = drawn.reshape(n_paths, -1)
     return result

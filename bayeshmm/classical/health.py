@@ -1,15 +1,22 @@
 """What can be wrong with data for fitting, and with a maximum."""
 
+from typing import Any
+
 import numpy as np
 
+from bayeshmm.binding.block import Block
 from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.structure import Structure
 from bayeshmm.classical.problem import Problem
 from bayeshmm.parameters import Params, Slot, n_sets, normalise
 
-# A state that is this narrow beside the others, on this few observations, has fitted chance.
-_NARROW = 0.1
-_FEW = 9.0
+# A state that is this narrow beside the others has fitted chance, if it has few observations or
+# adds less to the log-likelihood than a search for the tightest cluster finds in any data.
+_NARROW = 0.15
+_FEW = 2.5
+_FEW_IN_A_COMPONENT = 9.0
+_CHANCE_GAIN = 2.5
+"""Times the logarithm of the number of observations."""
 _AT_BOUND = 1.001
 
 
@@ -72,16 +79,27 @@ def collapsed(problem: Problem, params: Params) -> np.ndarray:
             # Spreads are comparable between states only where a location is fitted beside them.
             uneven = (spreads.min(axis=(1, 2)) < _NARROW * spreads.max(axis=(1, 2))).any()
             if uneven and block.family.support == "real":
-                visits = problem.data.trellis(params).counts().weights[..., where].sum(axis=2)
-                sizes = visits[..., None] * typical.get("w", 1.0)
-                usual = (sizes * np.log(spreads)).sum(axis=(1, 2)) / sizes.sum(axis=(1, 2))
-                narrow = spreads < _NARROW * np.exp(usual)[:, None, None]
-                few = sizes < _FEW + len(block.columns) + block.family.n_lags
-                found |= free & (narrow & few).any(axis=2)
+                probs = problem.data.trellis(params).counts().weights[..., where]
+                found |= free & _fits_chance(block, spreads, probs, typical.get("w"))
     return found
 
 
-def _spreads(slot: Slot, value: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def _fits_chance(
+    block: Block, spreads: np.ndarray, probs: np.ndarray, shares: np.ndarray | None
+) -> np.ndarray:
+    """(B, K) narrow states, or states with a narrow component, that the data hardly supports."""
+    visits = probs.sum(axis=2, keepdims=True)
+    sizes = visits if shares is None else visits * shares
+    usual = (sizes * np.log(spreads)).sum(axis=(1, 2)) / sizes.sum(axis=(1, 2))
+    narrow = spreads < _NARROW * np.exp(usual)[:, None, None]
+    spare = sizes - len(block.columns) - block.family.n_lags
+    # About what the log-likelihood would lose if the other states took over this one's steps.
+    gain = -np.log(np.maximum(1 - probs, 1e-12)).sum(axis=2, keepdims=True) - visits
+    few = spare < (_FEW if shares is None else _FEW_IN_A_COMPONENT)
+    return (narrow & (few | (gain < _CHANCE_GAIN * np.log(probs.shape[2])))).any(axis=2)
+
+
+def _spreads(slot: Slot, value: np.ndarray, floor: Any) -> np.ndarray:
     """(B, K, components) spreads in the narrowest direction, in units of their floor."""
     if "covariance" in slot.constraint.name:
         value = np.sqrt(np.abs(np.linalg.eigvalsh(value / np.multiply.outer(floor, floor))[..., 0]))

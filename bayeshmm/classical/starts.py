@@ -45,10 +45,8 @@ class Starts:
             labels = np.where(known >= 0, known, labels)
 
         slot = np.arange(n)[:, None] * k + labels
-        visits = np.bincount(
-            (slot * data.n_rows + data.rows).ravel(), minlength=n * k * data.n_rows
-        )
-        visits = visits.reshape(n, k, data.n_rows)
+        cell = (slot * data.n_rows + data.rows).ravel()
+        visits = np.bincount(cell, minlength=n * k * data.n_rows).reshape(n, k, data.n_rows)
         weights = visits + blur / k * visits.sum(axis=1, keepdims=True)
         moves = np.bincount((slot[:, :-1] * k + labels[:, 1:]).ravel(), minlength=n * k * k)
 
@@ -119,7 +117,7 @@ def _emission_start(
     for parameter in block.family.parameters:
         name, constraint = block.slot_name(parameter), CONSTRAINTS[parameter.constraint]
         design = block.designs.get(parameter.name)
-        shape = params[name].shape[:2] + (1,) + params[name].shape[2 + (design is not None) :]
+        shape = n, block.n_states, 1, *params[name].shape[2 + (design is not None) :]
         value = np.broadcast_to(guess[parameter.name], shape)[:, :, 0]
         if parameter.name in block.family.shared:
             value = np.repeat(value.mean(axis=1, keepdims=True), block.n_states, axis=1)

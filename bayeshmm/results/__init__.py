@@ -1,1 +1,1 @@
-"""What fitting and sampling return: one set of questions, answered by one or many parameter sets."""
+"""What fitting and sampling return: the same questions, for one or many parameter sets."""

@@ -23,10 +23,10 @@ _TOLERATED_SHARE = 0.05
 class Bootstrap(Result):
     """Refits of simulated series, with states matched to the fit's. Made by `Fit.bootstrap`.
 
-    A replicate gives no value for a state that it never visits or in which that state collapses,
-    and none at all if it did not converge. Those entries of `params` are NaN, and `summary`
-    counts the usable replicates of each parameter. `idata` and the averaged answers use the
-    complete replicates.
+    A replicate gives no value for a state that it never visits, no spread for a state that
+    collapses, and nothing at all if it did not converge. Those entries of `params` are NaN, and
+    `summary` counts the usable replicates of each parameter. `idata` and the averaged answers use
+    the complete replicates.
     """
 
     _estimate: Params
@@ -120,9 +120,16 @@ class Bootstrap(Result):
 
     @cached_property
     def _labelled(self) -> Labelled:
-        lost = self._unvisited | self._collapsed
+        # A collapsed state still has a place and a part in the chain; only its shape is lost.
+        shapes = {
+            block.slot_name(parameter)
+            for block in self._structure.blocks
+            for parameter in block.family.parameters
+            if parameter.role != "location" and parameter.name != "mu"
+        }
         masked: Labelled = {}
         for name, (dims, value) in to_public(self._structure, self._values).items():
+            lost = self._unvisited | (self._collapsed & (name in shapes))
             mask = _undetermined(name, dims, lost, self.model.n_states)
             mask = mask | ~self._converged.reshape(-1, *[1] * (mask.ndim - 1))
             masked[name] = (

@@ -55,7 +55,7 @@ class Checks(States):
             return np.exp(log_probs)
 
         targets = predictive.targets(
-            self._structure, self._predictable, lambda *_: np.True_, given_row=False
+            self._structure, self._predictable, lambda *_: np.ones(1, bool), given_row=False
         )
         tables = predictive.describe(targets, self._batches(), predicted, n_draws, prob)
         if len(tables) > 1:

@@ -21,6 +21,7 @@ type Function = Callable[[Any], Any]
 
 # EM approaches a zero without reaching it, and a visit this long never ends.
 _ENDLESS = 1e9
+_CHANCES = ("initial", "transition", "stationary")
 
 
 class Columns(NamedTuple):
@@ -134,6 +135,10 @@ class Estimates(Base):
         if self._point is not None:
             point = self._columns(to_public(self._structure, self._point), functions)
             columns["estimate"] = point.values[0]
+        chances = np.array([name.partition("[")[0].endswith(_CHANCES) for name in names], bool)
+        columns = {
+            key: np.where(chances & (v < 1 / _ENDLESS), 0.0, v) for key, v in columns.items()
+        }
         return pd.DataFrame(columns, index=pd.Index(names, name="parameter"))
 
     def _qualifiers(self) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from bayeshmm.parameters import Params, n_sets, take
 from bayeshmm.results.base import explains_impossible_data
 from bayeshmm.results.fit import Fit, refuse_pooled
 from bayeshmm.results.frames import with_observations
-from bayeshmm.results.notes import confused_states, states_named
+from bayeshmm.results.notes import confused_states, repeated_values, states_named
 from bayeshmm.results.posterior import Posterior
 from bayeshmm.spec import Spec
 
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 _EXCERPT = 5_000
 _REFERENCE_DRAWS = 100
-_FEWEST_VISITS = 1.5
 _START_INSIDE = 0.03
 
 
@@ -113,19 +112,25 @@ def _state_problems(
     structure, excerpt = data.structure, observations.excerpt(_EXCERPT)
     trellis = (data if excerpt is observations else encode(structure, excerpt)).trellis(params)
     probs = trellis.smoothed()[0, excerpt.counted()] if np.isfinite(trellis.loglik()[0]) else None
-    if probs is None or (excerpt is not observations and probs.sum(axis=0).min() < _FEWEST_VISITS):
+    fewest = 0.5 + max(len(block.family.parameters) for block in structure.blocks)
+    if probs is None or (excerpt is not observations and probs.sum(axis=0).min() < fewest):
+        excerpt = observations
         probs = data.trellis(params).smoothed()[0, observations.counted()]
     problems = []
     if shrunk.any():
         problems.append(
-            f"{states_named(shrunk)} collapsed onto one or a few observations, where the likelihood "
-            "has no real maximum, and no start found a sound fit. Use fewer states, share the "
-            "scale between states, or use sample()."
+            f"{states_named(shrunk)} collapsed onto one or a few values, where the likelihood has "
+            "no real maximum, and no start found a sound fit. Use fewer states, share the scale "
+            "between states, or use sample()."
         )
-    if (thin := ~shrunk & (probs.sum(axis=0) < _FEWEST_VISITS)).any():
+    elif structure.n_states > 1:
+        problems += repeated_values(structure, excerpt, probs)
+    if (thin := ~shrunk & (probs.sum(axis=0) < fewest)).any():
+        visits = probs.sum(axis=0)[thin].max()
+        support = "one observation or none" if visits < 1.5 else f"about {visits:.0f} observations"
         problems.append(
-            f"{states_named(thin)}: the estimates rest on one observation or none. Use fewer "
-            "states, or check that observation."
+            f"{states_named(thin)}: the estimates rest on {support}. Use fewer states, or check "
+            "the data there."
         )
     return problems + confused_states(probs)
 

@@ -77,7 +77,7 @@ class Fit(Result):
     @cached_property
     @explains_impossible_data
     def icl(self) -> float:
-        """BIC with the joint likelihood of the data and its likeliest path, which favours clear states."""
+        """BIC with the joint likelihood of the data and its best path: it favours clear states."""
         scores, counted = self._likeliest_path()[1], self._observations.counted()
         # Steps after a sequence's last observation say nothing, so the path ends there.
         ends = self._observations.ends
@@ -87,7 +87,7 @@ class Fit(Result):
 
     @property
     def aic_states(self) -> float:
-        """Liao's (2021) criterion ``-2 loglik + 2 n_states``, which counts states, not parameters."""
+        """Liao's (2021) criterion ``-2 loglik + 2 n_states``: it counts no parameters."""
         return -2 * self.loglik + 2 * self.n_states
 
     @property

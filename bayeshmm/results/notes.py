@@ -5,7 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from bayeshmm.binding.cells import Observations
+from bayeshmm.binding.structure import Structure
+
 _CONFUSED = 0.75
+_REPEATED_SHARE = 0.5
 
 
 class FitWarning(UserWarning):
@@ -46,3 +50,29 @@ def confused_states(probs: np.ndarray) -> list[str]:
         f"States {names} are too close to tell apart in this data, so their separate estimates "
         "depend on how they are numbered. Consider fewer states."
     ]
+
+
+def repeated_values(
+    structure: Structure, observations: Observations, probs: np.ndarray
+) -> list[str]:
+    """Name the continuous columns that mostly hold one value, and the state that has it.
+
+    `probs` (steps, K) is for the steps that count.
+    """
+    notes, counted = [], observations.counted()
+    for block, cells in zip(structure.blocks, observations.cells, strict=True):
+        if block.family.support not in ("real", "positive"):
+            continue
+        for index, name in enumerate(block.columns):
+            y = cells.column(index)[0, 0, counted]
+            seen = np.sort(y[~np.isnan(y)])
+            # A value that fills more than half of the rows is the middle one.
+            repeats = y == seen[len(seen) // 2] if len(seen) else np.zeros(0, dtype=bool)
+            if repeats.sum() > _REPEATED_SHARE * len(seen) + 1:
+                notes.append(
+                    f"Column {name!r} is {y[repeats][0]:g} in {repeats.sum() / len(seen):.0%} of "
+                    f"its rows, which no continuous family describes. State "
+                    f"{probs[repeats].sum(axis=0).argmax()} holds them, and was kept from "
+                    "collapsing onto them. Consider ZeroInflated, or a family of counts."
+                )
+    return notes

@@ -16,7 +16,7 @@ from bayeshmm.results.frames import cell_index, decoded, series_frame
 from bayeshmm.results.states import States
 from bayeshmm.seeds import Seed, seed_sequence
 
-_AUTOREGRESSIVE_DRAWS = 4_000
+_AUTOREGRESSIVE_DRAWS = 2_000
 
 
 class Predictions(States):

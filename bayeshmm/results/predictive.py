@@ -47,7 +47,7 @@ class Target:
         mixture, n = self.mixture(params, probs), n_sets(params)
         if self.block.categories is not None:
             mean = np.einsum("bkn,bkc->nc", mixture.weights, mixture.values["p"][:, :, 0]) / n
-            variance = 0.0
+            variance: Any = 0.0
         else:
             mean, variance = mixture.mean_and_variance()
             if (first := -self.count % stride) < n:

@@ -110,14 +110,14 @@ def test_start_with_a_zero_gradient(engine):
 
 
 def test_the_seed_alone_fixes_the_draws(engine, starts):
-    before = np.random.get_state()[1].copy()
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
     one, _ = engine.sample(starts[[0, 0]], series(40), cores=1, **SHORT)
     two, _ = engine.sample(starts[[0, 0]], series(40), cores=2, **SHORT)
     other, _ = engine.sample(starts[[0, 0]], series(40), **SHORT | {"seed": 2})
     np.testing.assert_array_equal(one["mu"], two["mu"])
     assert not np.array_equal(one["mu"], other["mu"])
     assert not np.array_equal(*one["mu"])
-    np.testing.assert_array_equal(np.random.get_state()[1], before)
+    np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
 
 
 def test_other_data_needs_no_compilation(engine, starts):

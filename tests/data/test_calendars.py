@@ -255,7 +255,7 @@ def test_append_keeps_declared_categories():
 
 def test_bad_appends():
     panel = read(LONG, **OPTIONS)
-    with pytest.raises(ValueError, match="overlaps.*row 0 has t 2.*runs to 3"):
+    with pytest.raises(ValueError, match=r"overlaps.*row 0 has t 2.*runs to 3"):
         panel.append({"id": "b", "t": 2, "v": 0, "x": 0})
     with pytest.raises(ValueError, match="which sequence"):
         panel.append({"v": 0, "x": 0})

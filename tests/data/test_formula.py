@@ -53,7 +53,8 @@ def test_formula_attributes():
     assert Formula("x + z - z").columns == ("x",)
     assert Formula("x").group is None
     copy = pickle.loads(pickle.dumps(formula))
-    assert {formula: 1}[copy] == 1 and copy.columns == formula.columns
+    assert {formula: 1}[copy] == 1
+    assert copy.columns == formula.columns
 
 
 @pytest.mark.parametrize(
@@ -163,7 +164,9 @@ def test_cells_comparisons_and_numeric_levels(frame):
 def test_standardised_matrix_and_raw_coefficients(frame):
     design = learn("x + year + I(year**2)", frame)
     matrix, offset, group = rows(design, frame)
-    assert matrix.flags.c_contiguous and offset is None and group is None
+    assert matrix.flags.c_contiguous
+    assert offset is None
+    assert group is None
     assert_allclose(matrix.T @ matrix / T, np.eye(4), atol=1e-9)
     coef = np.array([0.5, -1.0, 2.0, 0.3])
     users = np.column_stack([np.ones(T), frame.x, frame.year, frame.year**2])
@@ -189,7 +192,8 @@ def test_rows_that_are_not_needed_may_hold_anything(frame):
     assert_allclose(offset, [0, 0, *np.log(frame.exposure[2:])])
     assert design.typical_offset == pytest.approx(offset[2:].mean())
     assert design.groups == (3, 5, 7)
-    assert group.dtype == np.int64 and list(group[[0, 2, 40, 80]]) == [0, 2, 0, 1]
+    assert group.dtype == np.int64
+    assert list(group[[0, 2, 40, 80]]) == [0, 2, 0, 1]
     assert_array_equal(design.rows(frame, np.zeros(T, bool), locate).matrix[:, 1:], 0)
 
 
@@ -264,7 +268,7 @@ def test_new_data(frame):
     assert list(rows(design, frame[:2].assign(ID=[5, 99])).group) == [1, 3]
     with pytest.raises(ValueError, match="site has the unknown level 'd' at row 1"):
         rows(design, frame[:2].assign(site=["a", "d"]))
-    with pytest.raises(ValueError, match="'x' is missing at row 1.*covariates="):
+    with pytest.raises(ValueError, match=r"'x' is missing at row 1.*covariates="):
         rows(design, frame[:2].assign(x=[1, None]))
 
 
@@ -273,10 +277,12 @@ def test_along(frame):
     grid = design.along("year")
     assert_allclose(grid.year, np.linspace(1900, 2019, 100))
     assert_allclose(grid.x, frame.x.mean())
-    assert set(grid.site) == {"b"} and set(grid.dose) == {2}
+    assert set(grid.site) == {"b"}
+    assert set(grid.dose) == {2}
     assert set(rows(design, grid).group) == {len(design.groups)}
     grid = design.along("site", at={"x": 0.0, "ID": 5})
-    assert list(grid.site) == ["a", "b", "c"] and set(grid.x) == {0}
+    assert list(grid.site) == ["a", "b", "c"]
+    assert set(grid.x) == {0}
     assert set(rows(design, grid).group) == {1}
     assert list(design.along("x", np.array([1.0, 2.0])).x) == [1, 2]
     with pytest.raises(ValueError, match="'sex' is not a column of the formula"):

@@ -59,8 +59,10 @@ def test_form_gives_the_clean_numbers(form):
     panel = read(FORMS[form], observed=None)
     numbers = panel.numbers(*panel.observed)
     assert_array_equal(numbers, CLEAN)
-    assert numbers.dtype == np.float64 and numbers.flags.c_contiguous
-    assert panel.ends.tolist() == [4] and not panel.has_sequences
+    assert numbers.dtype == np.float64
+    assert numbers.flags.c_contiguous
+    assert panel.ends.tolist() == [4]
+    assert not panel.has_sequences
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "bool", "Int64", "boolean", "int32[pyarrow]"])
@@ -74,7 +76,8 @@ def test_dtypes_without_gaps(dtype):
 def test_list_of_sequences(kind):
     panel = read([kind([1, 2, 3]), kind([4, 5])], observed=None)
     values, index = panel.per_row(panel.numbers(*panel.observed))
-    assert values.tolist() == [1, 2, 3, 4, 5] and panel.ends.tolist() == [3, 5]
+    assert values.tolist() == [1, 2, 3, 4, 5]
+    assert panel.ends.tolist() == [3, 5]
     assert index.tolist() == [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1)]
     assert index.names == ["sequence", "time"]
     assert panel.locate(4) == "row 1 (sequence 1)"
@@ -86,7 +89,8 @@ def test_list_of_dated_series_keeps_the_dates():
         [pd.Series([1, 2], days[:2], name="a"), pd.Series([3, 4], days[2:])], observed=None
     )
     assert panel.step_index().tolist() == list(zip([0, 0, 1, 1], days, strict=True))
-    assert panel.observed == ("y",) and panel.time_name == "day"
+    assert panel.observed == ("y",)
+    assert panel.time_name == "day"
 
 
 @pytest.mark.parametrize("kind", [list, np.array, xr.DataArray])
@@ -117,7 +121,8 @@ def test_long_frame_in_any_order(order, form):
         "Polars": pl.DataFrame(frame.to_dict("list")),
     }[form]
     panel = read(data, observed=None, sequence="id", time="t")
-    assert panel.numbers("v").tolist() == [1, 2, 3, 4, 5] and panel.ends.tolist() == [3, 5]
+    assert panel.numbers("v").tolist() == [1, 2, 3, 4, 5]
+    assert panel.ends.tolist() == [3, 5]
     assert panel.step_index().tolist() == list(zip(LONG["id"], LONG["t"], strict=True))
     values, index = panel.per_row(panel.numbers("v"))
     assert values.tolist() == frame["v"].tolist()
@@ -126,7 +131,8 @@ def test_long_frame_in_any_order(order, form):
 
 def test_the_level_beside_the_sequence_is_the_time():
     panel = read(LONG[::-1].set_index(["id", "t"])["v"], observed=None, sequence="id")
-    assert panel.time_name == "t" and panel.numbers("v").tolist() == [1, 2, 3, 4, 5]
+    assert panel.time_name == "t"
+    assert panel.numbers("v").tolist() == [1, 2, 3, 4, 5]
 
 
 def test_interleaved_sequences_keep_their_row_order():
@@ -204,7 +210,8 @@ def test_frame_of_covariates():
     data["c"] = pd.Categorical([2, 1])
     names = ("t", "id", "n", "s", "o", "c")
     frame = read(data, observed=None, extra=names, sequence="id", time="t", step=1).frame(names)
-    assert frame["t"].tolist() == [1, 2, 3] and frame["id"].tolist() == ["a"] * 3
+    assert frame["t"].tolist() == [1, 2, 3]
+    assert frame["id"].tolist() == ["a"] * 3
     assert_array_equal(frame[["n", "o"]].to_numpy(), [[1, 1], [nan, nan], [0, nan]])
     assert frame["s"].isna().tolist() == [False, True, True]
     assert frame["c"].cat.codes.tolist() == [1, -1, 0]
@@ -213,7 +220,8 @@ def test_frame_of_covariates():
 def test_with_numbers_leaves_the_original():
     panel = read(earthquakes(), observed=None)
     other = panel.with_numbers({"count": np.zeros(107)})
-    assert other.numbers("count").sum() == 0 and panel.numbers("count").sum() == 2072
+    assert other.numbers("count").sum() == 0
+    assert panel.numbers("count").sum() == 2072
     assert other.locate(12) == "row 12 (year 1912)"
 
 

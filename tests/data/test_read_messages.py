@@ -2,6 +2,8 @@
 
 import io
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,9 +90,13 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_message(case):
     data, options, fragments = CASES[case]
-    with pytest.raises(ValueError) as caught:
+
+    def read_numbers():
         panel = read(data, **{"observed": None, **options})
         panel.numbers(*panel.observed)
+
+    with pytest.raises(ValueError, match=re.escape(fragments[0])) as caught:
+        read_numbers()
     assert [part for part in fragments if part not in str(caught.value)] == [], caught.value
 
 

@@ -47,7 +47,12 @@ class Mixture:
     def __init__(self, w, mu, sigma):
         parts = [stats.Normal(mu=m, sigma=s) for m, s in zip(mu, sigma, strict=True)]
         whole = stats.Mixture(parts, weights=w)
-        self.logpdf, self.cdf, self.mean, self.var = whole.logpdf, whole.cdf, whole.mean, whole.variance
+        self.logpdf, self.cdf, self.mean, self.var = (
+            whole.logpdf,
+            whole.cdf,
+            whole.mean,
+            whole.variance,
+        )
 
 
 def gamma(mu, sigma):
@@ -164,11 +169,19 @@ FEATURES = {
         {**CHAIN, "mu": [1, 2], "cov": [0.1 * np.array(COV[0]), 5 * np.array(COV[1])]},
     ),
     "columns": Case(
-        {"step": bh.ZeroInflated(bh.Gamma()), "angle": bh.VonMises(), "call": bh.Categorical(["a", "b"])},
+        {
+            "step": bh.ZeroInflated(bh.Gamma()),
+            "angle": bh.VonMises(),
+            "call": bh.Categorical(["a", "b"]),
+        },
         {
             **CHAIN,
             **{"step_mu": [1, 6], "step_sigma": [0.6, 2], "step_psi": [0.8, 0.9]},
-            **{"angle_mu": [3.1, 0.0], "angle_kappa": [1.0, 3.0], "call_p": [[0.7, 0.3], [0.2, 0.8]]},
+            **{
+                "angle_mu": [3.1, 0.0],
+                "angle_kappa": [1.0, 3.0],
+                "call_p": [[0.7, 0.3], [0.2, 0.8]],
+            },
         },
     ),
     "count-columns": Case(
@@ -183,7 +196,9 @@ FEATURES = {
         bh.Poisson(mu="~ x + site + offset(log(exposure))"),
         {**CHAIN, "mu_coef": [[0.3, 0.3, 0.2], [2.2, -0.2, -0.3]]},
     ),
-    "trials-column": Case(bh.Binomial(n="trials", p="~ x"), {**CHAIN, "p_coef": [[-1.5, 0.5], [1, 0]]}),
+    "trials-column": Case(
+        bh.Binomial(n="trials", p="~ x"), {**CHAIN, "p_coef": [[-1.5, 0.5], [1, 0]]}
+    ),
     "autoregression": Case(
         bh.Normal(ar=1), {**CHAIN, "mu": [0.0, 4.0], "sigma": [0.7, 0.5], "ar": [[0.5], [0.1]]}
     ),
