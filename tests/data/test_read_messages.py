@@ -1,7 +1,6 @@
 """Input that cannot be read gets a message with the column, the first bad row and the remedy."""
 
 import io
-
 import re
 
 import numpy as np
