@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayeshmm.labels import nearest_turn
+from bayeshmm.results.base import one_of
 from bayeshmm.results.estimates import Function
 from bayeshmm.results.result import Result
 
 STATISTICS = ["estimate", "lower", "upper", "se"]
+MOST_ROWS = 300
+_MOST_PANELS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +43,54 @@ class Comparison:
     def notes(self) -> tuple[str, ...]:
         """Every result's notes, such as estimates on the boundary."""
         return tuple(f"{name}: {note}" for name, own in self.results.items() for note in own.notes)
+
+    def plot(
+        self, kind: str = "forest", *, var_names: str | Sequence[str] | None = None, ax: Any = None
+    ) -> Any:
+        """The estimates and intervals of `table`.
+
+        Parameters
+        ----------
+        kind : {"forest", "density"}
+            ArviZ's forest plot, with an axis for each scale; or a panel for each parameter, with
+            the densities of the draws above the intervals.
+        var_names : str or sequence of str, optional
+            The parameters to draw, such as "mu", or single rows, such as "mu[0]".
+        ax : Axes or sequence of Axes, optional
+            One for the whole forest, which then has a single scale, or one for each density.
+
+        Returns
+        -------
+        Figure, or `ax` if it was given
+        """
+        kind = one_of("kind", kind, ("forest", "density"))
+        table = rows_to_plot(self.table, var_names, MOST_ROWS if kind == "forest" else _MOST_PANELS)
+        if kind == "forest":
+            from bayeshmm.plots.forest import plot_intervals
+
+            return plot_intervals(table, f"Estimates and {self._intervals}.", ax)
+        from bayeshmm.plots.densities import plot_densities
+
+        draws = {name: self._draws(name) for name, r in self.results.items() if r._sample_shape}
+        return plot_densities(table, draws, f"estimates and {self._intervals}.", ax)
+
+    @property
+    def _intervals(self) -> str:
+        shape = "highest-density" if self.kind.lower() == "hdi" else "equal-tailed"
+        return f"{100 * self.prob:.4g}% {shape} intervals"
+
+    def _draws(self, name: str) -> pd.DataFrame:
+        """A result's draws for the rows that have an interval, with angles on the table's turn."""
+        result, rows = self.results[name], self.table[name].dropna(subset="lower")
+        parts = [result._columns(result._labelled)]
+        parts += [result._columns(result._labelled, self.derived)] if self.derived else []
+        draws = pd.concat([pd.DataFrame(v, columns=names) for names, v in parts], axis=1)
+        draws = draws[rows.index]
+        for row in rows.index:
+            slot = result._structure.slots.get(row.partition("[")[0])
+            if slot and slot.constraint.name == "angle":
+                draws[row] = nearest_turn(draws[row], rows.estimate[row])
+        return draws
 
 
 def compare(
@@ -109,6 +161,24 @@ def intervals(
         table = table[~np.isin(variables, ("initial", "regime_initial"))]
     if derived:
         table = pd.concat([table, result._table(prob, kind, derived).reindex(columns=STATISTICS)])
+    return table
+
+
+def rows_to_plot(
+    table: pd.DataFrame, var_names: str | Sequence[str] | None, most: int = MOST_ROWS
+) -> pd.DataFrame:
+    """The rows of the named parameters, unless they are too many for one figure."""
+    variables, names = pd.Index([row.partition("[")[0] for row in table.index]), _listed(var_names)
+    if unknown := [name for name in names if name not in variables and name not in table.index]:
+        raise ValueError(
+            f"var_names lists {unknown}, but the table has {list(variables.unique())}."
+        )
+    table = table[variables.isin(names) | table.index.isin(names)] if names else table
+    if len(table) > most:
+        raise ValueError(
+            f"One figure holds {most} rows, not {len(table):,}. Choose among "
+            f"{list(variables.unique())} with var_names=."
+        )
     return table
 
 

@@ -21,7 +21,7 @@ from bayeshmm.results.options import sampler_options
 from bayeshmm.results.result import Result
 from bayeshmm.seeds import Seed, seed_sequence
 from bayeshmm.spec import whole_number
-from bayeshmm.studies.compare import intervals
+from bayeshmm.studies.compare import intervals, rows_to_plot
 
 METHODS = ("bootstrap", "posterior", "wald")
 # An estimate that EM has left this near a true value on the boundary has found it.
@@ -53,6 +53,24 @@ class Coverage:
     n_divergent: int
     prob: float
     n_datasets: int
+
+    def plot(self, *, var_names: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Each parameter's coverage beside the nominal one, and the methods' relative widths.
+
+        Parameters
+        ----------
+        var_names
+            As in `Comparison.plot`.
+        ax : Axes or pair of Axes, optional
+            For the coverage, and for the widths if there are several methods.
+
+        Returns
+        -------
+        Figure, or `ax` if it was given
+        """
+        from bayeshmm.plots.studies import plot_coverage
+
+        return plot_coverage(rows_to_plot(self.table, var_names), self.prob, ax)
 
 
 def coverage(

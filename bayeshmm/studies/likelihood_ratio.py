@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,21 @@ class LikelihoodRatioTest:
     p_value: float
     replicates: np.ndarray
     n_states: tuple[object, object]
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """The statistic on the data, over a histogram of the replicates.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure, or `ax` if it was given
+        """
+        from bayeshmm.plots.studies import plot_test
+
+        return plot_test(self.replicates, self.statistic, self.p_value, ax)
 
     def __repr__(self) -> str:
         return (

@@ -1,10 +1,11 @@
 """Choosing the number of states."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayeshmm.binding.structure import Structure
@@ -40,6 +41,29 @@ class Selection:
     best: Fit
     fits: dict[Any, Fit]
     criterion: str
+
+    def plot(self, criteria: str | Sequence[str] | None = None, *, ax: Any = None) -> Any:
+        """The criteria against the number of states, with the chosen fit ringed.
+
+        Parameters
+        ----------
+        criteria : str or sequence of str, optional
+            Which to draw beside the one that chose. The default is AIC, BIC and ICL.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Figure, or `ax` if it was given
+        """
+        from bayeshmm.plots.studies import plot_criteria
+
+        asked = CRITERIA[:3] if criteria is None else np.ravel(criteria).tolist()
+        names = dict.fromkeys(one_of("criteria", n, CRITERIA) for n in (*asked, self.criterion))
+        doubtful = (self.table["collapsed"] | ~self.table["converged"]).to_numpy()
+        chosen = list(self.fits).index(self.best.model.n_states), self.criterion.upper()
+        return plot_criteria(
+            self.table[list(names)].rename(columns=str.upper), doubtful, chosen, ax
+        )
 
 
 def select(

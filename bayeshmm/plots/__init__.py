@@ -1,0 +1,1 @@
+"""Figures drawn from plain arrays and pandas. Its modules load matplotlib, so import them late."""
