@@ -67,7 +67,14 @@ def load(
         raise ValueError(f"Cannot load {path}. {error}") from error.__cause__
     except KeyError as error:
         raise netcdf.damaged(path, f"it lacks {error}") from error
-    except (ValueError, TypeError, IndexError, AttributeError) as error:
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise netcdf.damaged(path, str(error)) from error
 
 

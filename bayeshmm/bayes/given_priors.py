@@ -7,16 +7,50 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import rvs_in_graph
 from pytensor.compile.mode import Mode
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.op import RandomVariable
 
 from bayeshmm.binding.structure import Structure
 from bayeshmm.parameters import Slot
 
-_BY_NUMPY = Mode(linker="py", optimizer=None)
+BY_NUMPY = Mode(linker="py", optimizer=None)
+"""For graphs that run too few times to be worth compiling."""
+
+# By the name of its Op: a distribution, and the argument of .dist() that each input stands for.
+# "1/beta" is the reciprocal of beta, and "" is an input that never changes.
+_KNOWN = {
+    "BetaRV": ("Beta", "alpha", "beta"),
+    "CauchyRV": ("Cauchy", "alpha", "beta"),
+    "DirichletRV": ("Dirichlet", "a"),
+    "ExponentialRV": ("Exponential", "1/lam"),
+    "FlatRV": ("Flat",),
+    "GammaRV": ("Gamma", "alpha", "1/beta"),
+    "GumbelRV": ("Gumbel", "mu", "beta"),
+    "HalfCauchyRV": ("HalfCauchy", "beta"),
+    "HalfFlatRV": ("HalfFlat",),
+    "HalfNormalRV": ("HalfNormal", "", "sigma"),
+    "HalfStudentTRV": ("HalfStudentT", "nu", "sigma"),
+    "InvGammaRV": ("InverseGamma", "alpha", "beta"),
+    "KumaraswamyRV": ("Kumaraswamy", "a", "b"),
+    "LaplaceRV": ("Laplace", "mu", "b"),
+    "LogisticRV": ("Logistic", "mu", "s"),
+    "LogitNormal": ("LogitNormal", "mu", "sigma"),
+    "LogNormalRV": ("LogNormal", "mu", "sigma"),
+    "MvNormalRV": ("MvNormal", "mu", "cov"),
+    "NormalRV": ("Normal", "mu", "sigma"),
+    "ParetoRV": ("Pareto", "alpha", "m"),
+    "StudentTRV": ("StudentT", "nu", "mu", "sigma"),
+    "TriangularRV": ("Triangular", "lower", "c", "upper"),
+    "TruncatedNormalRV": ("TruncatedNormal", "mu", "sigma", "lower", "upper"),
+    "UniformRV": ("Uniform", "lower", "upper"),
+    "VonMisesRV": ("VonMises", "mu", "kappa"),
+    "WeibullBetaRV": ("Weibull", "alpha", "beta"),
+}
 
 
 def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, TensorVariable]:
@@ -37,7 +71,7 @@ def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, T
             )
         slot = slots.get(name)
         shape = () if slot is None else slot.shape[slot.shared :]
-        own = tuple(prior.shape.eval(mode=_BY_NUMPY).tolist())
+        own = tuple(prior.shape.eval(mode=BY_NUMPY).tolist())
         joint = {"simplex": 1, "covariance": 2}.get(slot.constraint.name, 0) if slot else 0
         fits = len(own) <= len(shape) and all(
             a in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)
@@ -51,12 +85,24 @@ def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, T
 
 
 def describe(prior: TensorVariable) -> dict[str, Any]:
-    """A prior as a name and constants, in PyMC's internal parametrisation."""
-    op, node = prior.owner.op, prior.owner
-    inputs = node.inputs if op.signature is None else op.dist_params(node)  # type: ignore[union-attr]
-    numeric = [value for value in inputs if isinstance(value, TensorVariable)]
-    name = getattr(op, "_print_name", (op.name,))[0]
-    return {"distribution": name, "op": type(op).__name__, "parameters": [*map(_constant, numeric)]}
+    """A prior as a name and constants: for common ones, the arguments of its ``.dist()``."""
+    node = prior.owner
+    # Not every distribution can say which inputs are its parameters.
+    inputs = node.inputs if node.op.signature is None else node.op.dist_params(node)  # type: ignore[union-attr]
+    values = [value for value in inputs if isinstance(value, TensorVariable)]
+    if type(node.op).__name__ not in _KNOWN:
+        name = getattr(node.op, "_print_name", (type(node.op).__name__,))[0]
+        parameters = {f"input_{index}": _constant(value) for index, value in enumerate(values)}
+        return {"distribution": name, "parameters": parameters}
+
+    name, *arguments = _KNOWN[type(node.op).__name__]
+    parameters = {}
+    for argument, value in zip(arguments, values, strict=True):
+        constant = _rate(value) if argument.startswith("1/") else _constant(value)
+        unbounded = argument in ("lower", "upper") and constant in (-np.inf, np.inf)
+        if argument and not unbounded:
+            parameters[argument.removeprefix("1/")] = constant
+    return {"distribution": name, "parameters": parameters}
 
 
 def _constant(value: TensorVariable) -> Any:
@@ -66,16 +112,41 @@ def _constant(value: TensorVariable) -> Any:
         return describe(value)
     if rvs_in_graph(value):
         return pytensor.dprint(value, file="str")
-    return np.asarray(value.eval(mode=_BY_NUMPY)).tolist()
+    return np.asarray(value.eval(mode=BY_NUMPY), dtype=float).tolist()
+
+
+def _rate(scale: TensorVariable) -> Any:
+    """The rate that PyMC turned into this scale, without the rounding of a second division."""
+    node = scale.owner
+    if node is not None and isinstance(node.op, DimShuffle):
+        return _rate(node.inputs[0])
+    if node is not None and node.op == pt.reciprocal:
+        return _constant(node.inputs[0])
+    return _constant(1 / scale.astype("float64"))
 
 
 def rebuild(name: str, description: Mapping[str, Any]) -> TensorVariable:
-    """The prior that `describe` described, where it is one of PyMC's own with constant values."""
-    plain = all(isinstance(value, list | int | float) for value in description["parameters"])
-    for kind in vars(pm.distributions).values() if plain else ():
-        if getattr(getattr(kind, "rv_type", None), "__name__", None) == description["op"]:
-            return kind.rv_op(*map(np.array, description["parameters"]))
-    raise ValueError(f"The prior for {name!r} cannot be rebuilt from its record: pass priors=.")
+    """The prior that `describe` described, where it is a common one with constant values."""
+    kind, parameters = description["distribution"], description["parameters"]
+    for known, *arguments in _KNOWN.values():
+        named = set(parameters) <= {argument.removeprefix("1/") for argument in arguments}
+        constant = all(isinstance(value, list | int | float) for value in parameters.values())
+        if kind == known and named and constant:
+            arrays = {key: np.array(value, dtype=float) for key, value in parameters.items()}
+            return getattr(pm, known).dist(**arrays)
+    raise ValueError(
+        f"The {kind} prior for {name!r} cannot be rebuilt from its record. Pass it again, as in "
+        f"priors={{{name!r}: ...}}."
+    )
+
+
+def restore(
+    structure: Structure, described: Mapping[str, Any], given: Mapping[str, Any] | None
+) -> dict[str, TensorVariable]:
+    """A posterior's priors: those `given` again, and the others from their record."""
+    given = given or {}
+    rebuilt = {name: rebuild(name, d) for name, d in described.items() if name not in given}
+    return check(structure, {**rebuilt, **given})
 
 
 def marks(structure: Structure, described: Mapping[str, Any]) -> list[np.ndarray]:
@@ -90,7 +161,8 @@ def marks(structure: Structure, described: Mapping[str, Any]) -> list[np.ndarray
 def _marks(structure: Structure, slot: Slot, description: Any) -> list[np.ndarray]:
     n = structure.n_states
     if isinstance(description, dict):
-        return [m for value in description["parameters"] for m in _marks(structure, slot, value)]
+        values = description["parameters"].values()
+        return [mark for value in values for mark in _marks(structure, slot, value)]
     if isinstance(description, str):
         return [np.arange(n)]
     value = np.array(description)

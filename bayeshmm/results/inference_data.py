@@ -14,6 +14,7 @@ import xarray as xr
 
 from bayeshmm.binding.public import to_public
 from bayeshmm.binding.simulate import simulate
+from bayeshmm.binding.structure import Structure
 from bayeshmm.data import Panel
 from bayeshmm.limits import check_cells
 from bayeshmm.parameters import Params, n_sets, take
@@ -22,15 +23,17 @@ from bayeshmm.results.posterior import Posterior
 from bayeshmm.results.result import Result
 
 SAMPLE_DIMS = ("chain", "draw")
+_RESERVED = (*SAMPLE_DIMS, "sample", "observation")
 
 
-def draws_tree(result: Result, draws: xr.Dataset) -> xr.DataTree:
+def draws_tree(result: Result, draws: xr.Dataset, **others: xr.Dataset) -> xr.DataTree:
     """A tree with `draws` as its posterior group, the data, and any sampler statistics."""
+    draws = draws.drop_vars(_settled(result._structure), errors="ignore")
     groups = {"posterior": draws, "observed_data": _observed(result)}
     if isinstance(result, Posterior):
         stats = {name: (SAMPLE_DIMS, value.copy()) for name, value in result._stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, sample_coords(result._sample_shape))
-    return tree_of(groups)
+    return tree_of({**groups, **others})
 
 
 def saved_tree(result: Result) -> xr.DataTree:
@@ -48,7 +51,8 @@ def tree_of(groups: dict[str, xr.Dataset]) -> xr.DataTree:
 
 def parameters(result: Result, params: Params, shape: tuple[int, ...]) -> xr.Dataset:
     """Parameter sets as a group, with `shape` chains and draws."""
-    return result._dataset(to_public(result._structure, params), shape)
+    group = result._dataset(to_public(result._structure, params), shape)
+    return group.drop_vars(_settled(result._structure), errors="ignore")
 
 
 def predictive(
@@ -83,13 +87,24 @@ def step_coords(panel: Panel, steps: np.ndarray, prefix: str = "") -> tuple[str,
     """
     index = panel.step_index()
     levels = {
-        f"{prefix}{name}": plain_labels(index.get_level_values(level))[steps]
+        f"{prefix}{label_name(name)}": plain_labels(index.get_level_values(level))[steps]
         for level, name in enumerate(index.names)
     }
     if index.nlevels == 1:
         return next(iter(levels)), levels
     dim = f"{prefix}observation"
     return dim, {dim: steps, **{name: (dim, labels) for name, labels in levels.items()}}
+
+
+def label_name(name: str) -> str:
+    """The name of a time or sequence column, unless it has a meaning of its own here."""
+    return f"{name}_label" if name in _RESERVED else name
+
+
+def variable_name(panel: Panel, column: str) -> str:
+    """A column's name, unless a dimension or coordinate has it."""
+    taken = (*_RESERVED, panel.time_name, *[panel.sequence_name] * panel.has_sequences)
+    return f"{column}_value" if column in taken else column
 
 
 def plain_labels(index: pd.Index) -> np.ndarray:
@@ -104,6 +119,20 @@ def plain_labels(index: pd.Index) -> np.ndarray:
         index = local if local.nunique() == index.nunique() else index.tz_convert(None)
     values = index.to_numpy()
     return values if values.dtype.kind in "iufbmM" else np.array([*map(str, values)], dtype=str)
+
+
+def _settled(structure: Structure) -> list[str]:
+    """The variables that are constant or infinite by design, on which ArviZ's statistics fail."""
+    names = [name for name, slot in structure.slots.items() if not slot.n_free]
+    if structure.chain.initial == "fixed":
+        names.append("initial")
+    allowed = structure.spec.transition
+    absorbing = isinstance(allowed, tuple) and any(
+        row[state] and sum(row) == 1 for state, row in enumerate(allowed)
+    )
+    if absorbing or structure.n_states == 1:
+        names += ["stationary", "dwell_time"]
+    return names + ["initial", "transition"] * (structure.n_states == 1)
 
 
 def _observed(result: Result) -> xr.Dataset:
@@ -130,8 +159,11 @@ def _cells(result: Result, columns: Sequence[np.ndarray], leading: tuple[str, ..
         attrs = {}
         if block.categories is not None:
             attrs["categories"] = json.dumps([str(label) for label in block.categories])
-        key = f"{name}_value" if name in (*labels, *SAMPLE_DIMS) else name
-        variables[key] = (*leading, dim), y.astype(np.int64) if whole else y, attrs
+        variables[variable_name(result._panel, name)] = (
+            (*leading, dim),
+            y.astype(np.int64) if whole else y,
+            attrs,
+        )
         coords.update(labels)
     return xr.Dataset(variables, coords)
 
