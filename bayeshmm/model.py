@@ -11,6 +11,7 @@ from bayeshmm.binding.public import from_public, implied_categories, numbered_ca
 from bayeshmm.binding.simulate import simulate
 from bayeshmm.binding.structure import Structure
 from bayeshmm.classical.health import check_fittable
+from bayeshmm.display import Card
 from bayeshmm.limits import check_cells
 from bayeshmm.parallel import Workers
 from bayeshmm.results import estimation
@@ -232,6 +233,9 @@ class HMM(Spec):
         priors = given_priors.check(structure, priors)
         arrays = inputs.model_inputs(structure, observations)
         return build.build(structure, arrays, priors, dynamic=False).model
+
+    def _repr_html_(self) -> str:
+        return Card("HMM", {name: repr(value) for name, value in self.config().items()}).html()
 
     def _blank_series(
         self, params: Any, n_steps: Any, covariates: Any

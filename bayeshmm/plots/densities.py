@@ -21,6 +21,9 @@ def plot_densities(
     across = 3 if len(table) % 3 == 0 and len(table) < 20 else 4
     axes = style.wrapped_panels(ax, len(table), across, (2.7, 1.75 if len(table) > 4 else 2.6))
     for own, (name, row) in zip(axes, table.iterrows(), strict=True):
+        own.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        if style.has_long_tail(str(name), row.drop("se", level=1).to_numpy(float)):
+            style.log_axis(own)
         peaks = [
             _density(own, draws[method][name].to_numpy(), style.method_style(i)["color"])
             for i, method in enumerate(methods)
@@ -36,7 +39,6 @@ def plot_densities(
             own.plot(row[method]["estimate"], y, markersize=4, **look)
         own.set(xlabel=literal(name), yticks=[], ylim=(-0.09 * top * (len(methods) + 0.9), top))
         own.spines["left"].set_visible(False)
-        own.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         if ax is not None or own.get_subplotspec().is_first_col():
             own.set_ylabel("density")
     if ax is None:
@@ -46,7 +48,8 @@ def plot_densities(
 
 def _density(ax: Axes, draws: np.ndarray, colour: str) -> float:
     """Draw the density without its farthest tails, and give its peak."""
-    draws = draws[~np.isnan(draws)]
+    logarithmic, draws = ax.get_xscale() == "log", draws[~np.isnan(draws)]
+    draws = np.log10(draws) if logarithmic else draws
     finite = draws[np.isfinite(draws)]
     if len(finite) < 10:
         return 0.0
@@ -57,7 +60,7 @@ def _density(ax: Axes, draws: np.ndarray, colour: str) -> float:
     kept = finite[(finite >= max(low, lower - reach)) & (finite <= min(high, upper + reach))]
     width = 0.9 * min(kept.std(), reach / 3.3) * len(kept) ** -0.2
     x, density, _ = array_stats.kde(kept, bw=float(width))
-    density = density * len(kept) / len(draws)
+    x, density = 10**x if logarithmic else x, density * len(kept) / len(draws)
     ax.fill_between(x, density, color=colour, alpha=0.15, linewidth=0)
     ax.plot(x, density, color=colour, linewidth=1.3, gid="density")
     return float(density.max())

@@ -48,8 +48,10 @@ def plot_intervals(table: pd.DataFrame, title: str, ax: Any) -> Any:
     figure = style.new_figure(6.5 if len(columns) == 1 else 10.0, tallest + 0.7)
     axes = []
     for side, column in zip(figure.add_gridspec(1, len(columns)), columns, strict=True):  # type: ignore[call-overload]
-        grid = side.subgridspec(len(column), 1, height_ratios=heights[column])
-        for place, index in zip(grid, column, strict=True):
+        spare = tallest - (heights[column] + _FRAME).sum()
+        ratios = [*heights[column], *[spare] * int(spare > 0.5)]
+        grid = side.subgridspec(len(ratios), 1, height_ratios=ratios)
+        for place, index in zip(grid, column, strict=False):
             axes.append(figure.add_subplot(place))
             _draw(axes[-1], panels[index], methods)
     if (np.isnan(values[..., 1]) & ~np.isnan(values[..., 0])).any():
@@ -91,11 +93,8 @@ def _in_columns(heights: np.ndarray) -> list[np.ndarray]:
 def _draw(ax: Axes, panel: Panel, methods: Sequence[str]) -> None:
     style.tidy(ax)
     finite = panel.values[np.isfinite(panel.values)]
-    long_tail = panel.variable.endswith("dwell_time") and finite.size and finite.min() > 0
-    if long_tail and finite.max() > 10 * finite.min():
-        ax.set_xscale("log")
-        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    if style.has_long_tail(panel.variable, finite):
+        style.log_axis(ax)
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     ax.update_datalim(np.column_stack([finite, np.zeros(len(finite))]))

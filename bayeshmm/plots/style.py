@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import NullFormatter
 
 INK, GREY, PALE = "#222222", "#777777", "#d4d4d4"
 
@@ -116,6 +117,20 @@ def angle_ticks(axis: Any, start: float) -> None:
     """Mark the turn that begins at `start`, which is 0 or minus pi."""
     names = ["\N{MINUS SIGN}π", "0", "π"] if start else ["0", "π", "2π"]
     axis.set_ticks(start + np.pi * np.arange(3), names)
+
+
+def log_axis(ax: Axes) -> None:
+    """A logarithmic horizontal axis with plain numbers."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def has_long_tail(name: str, values: np.ndarray) -> bool:
+    """Whether these are dwell times that only a logarithmic axis can show together."""
+    finite = values[np.isfinite(values)]
+    wide = finite.size and 0 < 20 * finite.min() < finite.max()
+    return bool(wide) and name.partition("[")[0].endswith("dwell_time")
 
 
 def state_keys(n_states: int, level: str = "state") -> dict[str, Any]:

@@ -29,8 +29,8 @@ def lay_out_times(ax: Axes, times: pd.Index, n_ticks: int) -> tuple[np.ndarray, 
         unit = next((u for u, size in _UNITS.items() if span >= 3 * pd.Timedelta(size)), "ms")
         return np.asarray(times / pd.Timedelta(_UNITS[unit])), f"{label} ({unit})"
     whole = not pd.api.types.is_float_dtype(times)
-    locator = ticker.MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
-    ax.xaxis.set_major_locator(locator)
+    ticks = ticker.MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+    ax.xaxis.set_major_locator(ticks)
     if pd.api.types.is_numeric_dtype(times):
         ax.xaxis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
         return times.to_numpy(float), label

@@ -17,7 +17,7 @@ from bayeshmm.plots.style import GREY, INK, PALE, literal, percent, state_colour
 from bayeshmm.plots.time_axis import edges_of, lay_out_times
 
 _MOST_BINS = 1_500
-_MOST_JOINED = 1_500
+_MOST_JOINED = 800
 _MOST_STACKED = 12
 _TURN = 2 * np.pi
 
@@ -90,10 +90,10 @@ def plot_timeline(stretches: Sequence[Stretch], level: str, caption: str, ax: An
 
 def _track(ax: Axes, x: np.ndarray, track: Track, stretch: Stretch, crowd: float) -> dict[str, Any]:
     """Draw one column, and give the legend entries that it needs."""
-    y, size = track.values, float(np.clip(55 / np.sqrt(crowd), 1.2, 5.0))
+    y, size = track.values, float(np.clip(75 / np.sqrt(crowd), 1.3, 5.0))
     ax.set_ylabel(literal(track.name))
     if track.categories is None and not track.circular and crowd <= _MOST_JOINED:
-        ax.plot(x, y, color="#b5b5b5", linewidth=0.7, zorder=2)
+        ax.plot(x, y, color="#b5b5b5", linewidth=0.14 * size, zorder=2)
     seen = ~np.isnan(y)
     for state in np.unique(stretch.path[seen]):
         own = seen & (stretch.path == state)
@@ -183,9 +183,8 @@ def _category_forecast(ax: Axes, edges: np.ndarray, track: Track, now: int, name
     shown = np.sort(np.argsort(-table.to_numpy()[table.index >= now].sum(axis=0))[:_MOST_STACKED])
     probs = (track.values[:, None] == shown).astype(float)
     probs[table.index] = table.to_numpy()[:, shown]
-    colours = mpl.colormaps["cividis"](np.linspace(0.05, 0.95, len(shown)))
+    colours = mpl.colormaps["Purples"](np.linspace(0.25, 0.9, len(shown)))
     _stack(ax, edges, probs, list(colours))
-    ax.axvspan(edges[0], edges[now], color="white", alpha=0.55, linewidth=0)
     ax.set_ylabel(literal(f"P({track.name})"))
     if named:
         keys = {labels[code]: Patch(color=c) for code, c in zip(shown, colours, strict=True)}

@@ -90,7 +90,7 @@ def _describe(target: predictive.Target, y: np.ndarray, mixture: Mixture) -> Emi
         labels = target.block.categories or (0, 1)
         counts = np.bincount(y.astype(int), minlength=len(labels))
         codes = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LABELS])
-        x = np.arange(len(codes))
+        x: np.ndarray = np.arange(len(codes))
         return Emission(
             name, "label", x, counts[codes] / len(y), x, density(codes.astype(float)),
             [labels[code] for code in codes], n_beyond=int(len(y) - counts[codes].sum()),

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from bayeshmm.display import Card, Displayed
+from bayeshmm.results.cards import result_card
 from bayeshmm.results.figures import Figures
 from bayeshmm.results.notes import listing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Figures):
+class Result(Figures, Displayed):
     """The questions that `Fit`, `Bootstrap` and `Posterior` all answer.
 
     A result with draws averages over them, so parameter uncertainty reaches every answer.
@@ -39,6 +41,9 @@ class Result(Figures):
         from bayeshmm.results.saving import save
 
         save(self, Path(path).expanduser())
+
+    def _card(self) -> Card:
+        return result_card(self)
 
     def __getstate__(self) -> dict[str, Any]:
         # Cached answers can be far larger than the result.

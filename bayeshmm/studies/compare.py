@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayeshmm.display import Card, Displayed, with_intervals
 from bayeshmm.labels import nearest_turn
 from bayeshmm.results.base import one_of
 from bayeshmm.results.estimates import Function
@@ -18,7 +19,7 @@ _MOST_PANELS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Results side by side. Made by `compare`.
 
     Attributes
@@ -73,6 +74,16 @@ class Comparison:
 
         draws = {name: self._draws(name) for name, r in self.results.items() if r._sample_shape}
         return plot_densities(table, draws, f"estimates and {self._intervals}.", ax)
+
+    def _card(self) -> Card:
+        table = pd.DataFrame({name: with_intervals(self.table[name]) for name in self.results})
+        owners: dict[str, list[str]] = {}
+        for name, result in self.results.items():
+            for note in result._card().notes:
+                owners.setdefault(note, []).append(name)
+        notes = [f"({', '.join(names)}) {note}" for note, names in owners.items()]
+        caption = f"Estimates and {self._intervals}, from .table."
+        return Card("Comparison", {}, table.rename_axis(index=None), caption, notes)
 
     @property
     def _intervals(self) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from bayeshmm.binding.simulate import simulate
 from bayeshmm.classical.health import NoAnswerError
 from bayeshmm.classical.search import Search
+from bayeshmm.display import Card, Displayed
 from bayeshmm.parallel import SERIAL, Workers
 from bayeshmm.results import estimation
 from bayeshmm.results.base import one_of
@@ -29,7 +30,7 @@ _NEAR = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coverage:
+class Coverage(Displayed):
     """The outcome of `coverage`.
 
     Attributes
@@ -71,6 +72,23 @@ class Coverage:
         from bayeshmm.plots.studies import plot_coverage
 
         return plot_coverage(rows_to_plot(self.table, var_names), self.prob, ax)
+
+    def _card(self) -> Card:
+        def statistic(name: str) -> Any:
+            return self.table.xs(name, axis=1, level=1).rename_axis(index=None)
+
+        held, error = (statistic(name).map("{:.2f}".format) for name in ("coverage", "mc_error"))
+        notes = [
+            f"{method} gave no interval for some parameter on as many as {lacking} of the series, "
+            "which count as misses."
+            for method, lacking in (self.n_datasets - statistic("n_intervals").min()).items()
+            if lacking
+        ]
+        if self.n_divergent:
+            notes.append(f"{self.n_divergent} of the posterior runs had divergences.")
+        facts = {"nominal": f"{self.prob:g}", "simulated series": f"{self.n_datasets:,}"}
+        caption = "The share of intervals that hold the truth, and its Monte Carlo error."
+        return Card("Coverage", facts, held + " ± " + error, caption, notes)
 
 
 def coverage(

@@ -12,6 +12,7 @@ from bayeshmm.classical.bootstrap import task_sizes
 from bayeshmm.classical.health import collapsed
 from bayeshmm.classical.problem import Problem
 from bayeshmm.classical.search import Search
+from bayeshmm.display import Card, Displayed
 from bayeshmm.parallel import Workers
 from bayeshmm.parameters import Params
 from bayeshmm.results.fit import Fit
@@ -22,8 +23,8 @@ from bayeshmm.spec import whole_number
 _TIE = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
-class LikelihoodRatioTest:
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodRatioTest(Displayed):
     """The outcome of `likelihood_ratio_test`.
 
     Attributes
@@ -58,12 +59,15 @@ class LikelihoodRatioTest:
 
         return plot_test(self.replicates, self.statistic, self.p_value, ax)
 
-    def __repr__(self) -> str:
-        return (
-            f"Bootstrap likelihood-ratio test of {self.n_states[0]} against {self.n_states[1]} "
-            f"states: statistic {self.statistic:.3f}, p = {self.p_value:.4f} "
-            f"({len(self.replicates)} replicates)"
-        )
+    def _card(self) -> Card:
+        least = self.p_value * (len(self.replicates) + 1) < 1.5
+        facts = {
+            "states": "{} against {}".format(*self.n_states),
+            "statistic": f"{self.statistic:.3f}",
+            "p-value": f"{self.p_value:.4f}" + ", the least that these replicates allow" * least,
+            "replicates": f"{len(self.replicates):,}",
+        }
+        return Card("Bootstrap likelihood-ratio test", facts)
 
 
 def likelihood_ratio_test(

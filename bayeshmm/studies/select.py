@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayeshmm.binding.structure import Structure
 from bayeshmm.classical.health import check_fittable
+from bayeshmm.display import Card, Displayed
 from bayeshmm.parallel import SERIAL, Workers
 from bayeshmm.results import estimation
 from bayeshmm.results.base import one_of
@@ -23,7 +24,7 @@ CRITERIA = ("aic", "bic", "icl", "aic_states", "bic_states")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Selection:
+class Selection(Displayed):
     """Fits with different numbers of states. Made by `select`.
 
     Attributes
@@ -64,6 +65,15 @@ class Selection:
         return plot_criteria(
             self.table[list(names)].rename(columns=str.upper), doubtful, chosen, ax
         )
+
+    def _card(self) -> Card:
+        criteria = list(dict.fromkeys([*CRITERIA[:3], self.criterion]))
+        table = self.table[["loglik", *criteria]].map("{:.2f}".format)
+        table.insert(1, "n_params", self.table["n_params"])
+        if self.table["collapsed"].any() or not self.table["converged"].all():
+            table = table.join(self.table[["converged", "collapsed"]])
+        facts = {"best": repr(self.best.model), "by": self.criterion.upper()}
+        return Card("Selection", facts, table, notes=self.best._problems)
 
 
 def select(
