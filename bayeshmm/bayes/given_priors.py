@@ -71,7 +71,9 @@ def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, T
             )
         slot = slots.get(name)
         shape = () if slot is None else slot.shape[slot.shared :]
-        own = tuple(prior.shape.eval(mode=BY_NUMPY).tolist())
+        own = prior.type.shape
+        if None in own:  # Evaluating takes a draw, which an improper prior cannot give.
+            own = tuple(prior.shape.eval(mode=BY_NUMPY).tolist())
         joint = {"simplex": 1, "covariance": 2}.get(slot.constraint.name, 0) if slot else 0
         fits = len(own) <= len(shape) and all(
             a in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)

@@ -47,8 +47,12 @@ def encode(value: Any) -> Any:
     if isinstance(value, pd.offsets.BaseOffset):
         options = {key: encode(v) for key, v in value.kwds.items() if key != "calendar"}
         if (workdays := value.kwds.get("calendar")) is not None:
-            options["weekmask"] = "".join(str(int(day)) for day in workdays.weekmask)
-            options["holidays"] = encode(list(workdays.holidays))
+            # A calendar that was given whole overrides the offset's own weekmask and holidays.
+            own = np.busdaycalendar(value.weekmask, value.holidays)
+            if not np.array_equal(own.weekmask, workdays.weekmask):
+                options["weekmask"] = "".join(str(int(day)) for day in workdays.weekmask)
+            if not np.array_equal(own.holidays, workdays.holidays):
+                options["holidays"] = encode(list(workdays.holidays))
         return ["offset", type(value).__name__, value.n, value.normalize, options]
     for tag, (kind, _) in _FROM_TEXT.items():
         if isinstance(value, kind):

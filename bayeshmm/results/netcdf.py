@@ -68,20 +68,20 @@ def write(
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Arrays]]:
     """The description and the stores of a file that `write` wrote."""
-    import h5netcdf
+    import h5py
 
     _verify(path)
     try:
-        with h5netcdf.File(path, "r", decode_vlen_strings=True, phony_dims="sort") as file:
-            version = file.attrs.get("bayeshmm_format_version")
-            if version is not None and int(version) == FORMAT_VERSION:
-                group = file.groups[_GROUP]
+        # Not h5netcdf, which prints a second error of its own after a damaged file.
+        with h5py.File(path, "r") as file:
+            version = np.asarray(file.attrs.get("bayeshmm_format_version")).item()
+            if version == FORMAT_VERSION:
                 stores = {
-                    name: {key: variable[...] for key, variable in store.variables.items()}
-                    for name, store in group.groups.items()
+                    name: {key: array[...] for key, array in store.items() if not array.is_scale}
+                    for name, store in file[_GROUP].items()
                 }
-                return json.loads(group.attrs["description"]), stores
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+                return json.loads(np.asarray(file[_GROUP].attrs["description"]).item()), stores
+    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise damaged(path, str(error)) from error
     if version is None:
         raise ValueError(
