@@ -30,6 +30,7 @@ EM = {"tol": 0.01, "max_iter": 100, "n_starts": 10, "cores": 1, "progressbar": F
 NUTS = {"chains": 2, "tune": 200, "draws": 200, "cores": 1, "progressbar": False}
 COLOURS = {
     "EM-Viterbi": "#D55E00",
+    "EM-Viterbi, refitted": "#E69F00",
     "EM-Viterbi, fills scored": "#E69F00",
     "EM-Viterbi, d = 1": "#D55E00",
     "EM-Viterbi, d = 2": "#E69F00",
@@ -68,8 +69,11 @@ def output_1(model, y, n_trials, rng):
 
     rows, r_hats = [], []
     for condition, gappy in trials("Output-1", y, SCATTERED + CONSECUTIVE, n_trials, rng):
+        filling = model.fit(gappy, method="em-viterbi", random_seed=rng, **EM)
         results = {
-            "EM-Viterbi": model.fit(gappy, method="em-viterbi", random_seed=rng, **EM),
+            "EM-Viterbi": filling,
+            # Fresh starts on its filled series tell the harm of the fills from that of the search.
+            "EM-Viterbi, refitted": model.fit(gappy.fillna(filling.filled), random_seed=rng, **EM),
             "Baum-Welch": model.fit(gappy, random_seed=rng, **EM),
             "posterior": model.sample(gappy, random_seed=rng, **NUTS),
         }
@@ -170,10 +174,9 @@ def bic_2(model, y, complete, n_trials, rng):
     for ax, (title, share) in zip(axes.flat, shares.items(), strict=False):
         share.plot.bar(ax=ax, color=COLOURS, rot=0, width=0.85, legend=False)
         ax.set(title=f"{title} missing weeks", xlabel="states picked", ylabel="share of trials")
-    key = axes.flat[-1]
-    key.legend(
-        *ax.get_legend_handles_labels(), title=f"The complete series picks {complete.idxmin()}"
-    )
+    key, best = axes.flat[-1], complete.index[complete < complete.min() + 2].tolist()
+    note = f"The complete series favours\n{' or '.join(map(str, best))} states (within 2)"
+    key.legend(*ax.get_legend_handles_labels(), title=note, loc="center")
     key.set_axis_off()
     figure.suptitle("BIC-2: the number of states that the thesis's criterion picks")
     return figure
