@@ -10,12 +10,12 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
-from bayeshmm.parameters import Params, Slot
+from bayeshmm.parameters import Params, Slot, n_sets
 
 # The log-odds of staying are Normal around a stickiness that all states share and the data sets.
 STICKINESS_CENTRE = 1.0
 STICKINESS_WIDTH = 2.0
-STAYING_WIDTH = 1.0
+STAYING_WIDTH = 1.5
 TRANSITION_SLOPE_WIDTH = 2.5
 _LKJ_SHAPE = 2.0
 
@@ -80,6 +80,16 @@ class Variables:
         """Effects by group, drawn in units of their spread, which NUTS finds easier."""
         standard = self._standard(slot, lambda params, *_: 0 * params[slot.name])
         return pt.broadcast_to(spread[..., None] * standard * slot.free, slot.shape)
+
+    def gaps(self, prefix: str) -> Any:
+        """(1 + p, n) how far an autoregression's values and lags lie from their first guesses."""
+        width = self.constant(f"{prefix}gap_width")
+        standard = pm.Normal(f"{prefix}gap_standard", 0.0, width, shape=width.type.shape)
+        self.locators[standard.name] = lambda params, *_: np.zeros(
+            (n_sets(params), *width.type.shape)
+        )
+        shifts = pt.concatenate([self.constant(f"{prefix}gap_unit") * standard, [0.0]])
+        return shifts[self.constant(f"{prefix}gap_of")]
 
     def _own(self, name: str, shape: tuple[int, ...], dims: tuple[str, ...]) -> Any:
         prior = self.given[name]
