@@ -52,8 +52,9 @@ def build(
         batched = to_internal(structure, {name: v[None] for name, v in values.items()}, priors)
         params = {name: value[0] for name, value in batched.items()}
 
+        gaps = {b.prefix: variables.gaps(b.prefix) for b in _with_latent_lags(structure, inputs)}
         initial, log_transition = _chain(structure, params, tensor)
-        table = _table(structure, params, tensor)
+        table = _table(structure, params, tensor, gaps)
         rows, moves, ends = tensor("rows"), tensor("moves"), tensor("ends")
         pm.Potential(
             "loglik", hmm_loglik(table, rows, safe_log(initial), log_transition, moves, ends)
@@ -68,6 +69,10 @@ def build(
                         dims=slot.dims[slot.shared :],
                     )
     return Built(model, params, variables.locators)
+
+
+def _with_latent_lags(structure: Structure, inputs: Params) -> list[Block]:
+    return [block for block in structure.blocks if f"{block.prefix}gap_of" in inputs]
 
 
 def _linear(name: str, params: Tensors, tensor: Callable[[str], Any], formula: Any) -> Any:
@@ -100,9 +105,11 @@ def _chain(structure: Structure, params: Tensors, tensor: Callable[[str], Any]) 
     return pt.specify_shape(initial, structure.n_states), log_transition
 
 
-def _table(structure: Structure, params: Tensors, tensor: Callable[[str], Any]) -> Any:
+def _table(
+    structure: Structure, params: Tensors, tensor: Callable[[str], Any], gaps: Tensors
+) -> Any:
     """(K, rows) log-densities. A missing cell adds nothing."""
-    densities = [_log_density(block, params, tensor) for block in structure.blocks]
+    densities = [_log_density(block, params, tensor, gaps) for block in structure.blocks]
     if len(densities) == 1 and structure.spec.known_states is None:
         return pt.concatenate([densities[0], pt.zeros((structure.n_states, 1))], axis=1)
     table = tensor("barred")
@@ -111,8 +118,8 @@ def _table(structure: Structure, params: Tensors, tensor: Callable[[str], Any]) 
     return table
 
 
-def _log_density(block: Block, params: Tensors, tensor: Callable[[str], Any]) -> Any:
-    prefix, family = block.prefix, block.family
+def _log_density(block: Block, params: Tensors, tensor: Callable[[str], Any], gaps: Tensors) -> Any:
+    prefix, family, y = block.prefix, block.family, tensor(f"{block.prefix}observed")
     values = {name: tensor(f"{prefix}given_{name}") for name in family.inputs()}
     for parameter in family.parameters:
         name = parameter.name
@@ -122,7 +129,10 @@ def _log_density(block: Block, params: Tensors, tensor: Callable[[str], Any]) ->
         else:
             values[name] = params[prefix + name][:, None]
     if family.n_lags:
-        values["mu"] += (params[f"{prefix}ar"][..., None] * tensor(f"{prefix}lags")).sum(axis=1)
+        lags = tensor(f"{prefix}lags")
+        if prefix in gaps:
+            y, lags = y + gaps[prefix][0], lags + gaps[prefix][1:]
+        values["mu"] += (params[f"{prefix}ar"][..., None] * lags).sum(axis=1)
     if family.multivariate:
         values.update({name: tensor(prefix + name) for name in ("patterns", "pattern")})
-    return family.pymc_logp(tensor(f"{prefix}observed")[None], **values)
+    return family.pymc_logp(y[None], **values)

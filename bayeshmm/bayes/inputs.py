@@ -1,8 +1,12 @@
 """Every number in the PyMC model that follows the data: the data itself, and prior constants."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from bayeshmm.bayes.latent_lags import with_latent_lags
 from bayeshmm.bayes.priors import STAYING_WIDTH, TRANSITION_SLOPE_WIDTH
+from bayeshmm.binding.autoregression import lacks_lags
 from bayeshmm.binding.block import Block
 from bayeshmm.binding.cells import Cells, Observations
 from bayeshmm.binding.encoded import encode
@@ -18,10 +22,15 @@ _EFFECT_SHARE = 0.4
 
 def model_inputs(structure: Structure, observations: Observations) -> Params:
     """Arrays by name. Their lengths vary with the data, and their numbers of axes do not."""
-    data = encode(structure, observations)
+    summaries, inputs, whole = structure.summarise(observations), {}, list(observations.cells)
+    for index, block in enumerate(structure.blocks):
+        if lacks_lags(whole[index]):
+            whole[index], own = with_latent_lags(block, whole[index], observations.ends)
+            inputs.update({block.prefix + name: value for name, value in own.items()})
+    data = encode(structure, replace(observations, cells=tuple(whole)))
     # PyMC's densities cost more than ours, so values that never occur are dropped.
     used = np.union1d(data.rows[0], [data.n_rows - 1])
-    inputs = {
+    inputs |= {
         "rows": np.searchsorted(used, data.rows[0]).astype(np.int32),
         "ends": data.ends,
         "moves": data.moves,
@@ -30,7 +39,6 @@ def model_inputs(structure: Structure, observations: Observations) -> Params:
     if data.known is not None:
         known = data.known[0, used]
         inputs["barred"][(known >= 0) & (known != np.arange(structure.n_states)[:, None])] = -np.inf
-    summaries = structure.summarise(observations)
     for block, cells, where, summary in zip(
         structure.blocks, data.cells, data.where, summaries, strict=True
     ):

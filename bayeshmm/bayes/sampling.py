@@ -18,6 +18,7 @@ from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.public import to_public
 from bayeshmm.binding.structure import Structure
 from bayeshmm.labels import Symmetry, permute
+from bayeshmm.limits import check_cells
 from bayeshmm.parameters import Params, take
 
 _KEPT_MODELS = 32
@@ -64,6 +65,8 @@ class Sampler:
         inputs = model_inputs(structure, observations)
         described = {name: given_priors.describe(prior) for name, prior in priors.items()}
         built, engine = _compile(structure, inputs, priors, described)
+        n_stored = self.chains * (self.tune + self.draws) * engine.size
+        check_cells(n_stored, f"Draws of {engine.size:,} unknowns", "Ask for fewer draws.")
         symmetry = Symmetry.of(structure, observations, given_priors.marks(structure, described))
 
         # Priors that tell states apart have their own view of which state is which.
@@ -122,6 +125,7 @@ def _compile(
         tuple((block.prefix, block.family) for block in structure.blocks),
         (spec.n_states, spec.initial, spec.transition, spec.known_states is None),
         tuple(slot.shape for slot in structure.slots.values()),
+        tuple((name, value.shape) for name, value in inputs.items() if name.endswith("gap_width")),
         (json.dumps(described, sort_keys=True), *scaling, structure.lag_centres if priors else ()),
     )
     with _lock:

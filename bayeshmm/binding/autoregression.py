@@ -3,13 +3,31 @@
 import numpy as np
 
 from bayeshmm.binding.cells import Cells, positions
+from bayeshmm.binding.lag_filter import LONGEST_MEMORY
 
 
-def has_inner_gaps(cells: Cells, ends: np.ndarray) -> bool:
-    """Whether some observation, other than a sequence's first few, lacks a lag."""
-    if cells.lags is None:
-        return False
-    return bool((cells.seen() & ~cells.counted() & (positions(ends) >= cells.lags.shape[2])).any())
+def lag_steps(present: np.ndarray, ends: np.ndarray, n_lags: int) -> np.ndarray:
+    """(p, T) the last `present` step at or before each lag, or -1 if its sequence has none."""
+    steps = np.arange(len(present))
+    latest = np.maximum.accumulate(np.where(present, steps, -1))
+    sources = np.full((n_lags, len(steps)), -1)
+    for lag in range(1, n_lags + 1):
+        sources[lag - 1, lag:] = latest[:-lag]
+    return np.where(sources >= steps - positions(ends), sources, -1)
+
+
+def carried_lags(y: np.ndarray, ends: np.ndarray, n_lags: int) -> tuple[np.ndarray, np.ndarray]:
+    """(B, T, p) lags of `y` (B, T), each carried over gaps, and (T,) the steps that needed that."""
+    sources = lag_steps(~np.isnan(y[0]), ends, n_lags)
+    lags = y[:, sources]
+    np.copyto(lags, np.nan, where=sources < 0)
+    carried = sources != np.arange(y.shape[1]) - np.arange(1, n_lags + 1)[:, None]
+    return lags.mT, carried.any(axis=0) & (sources[-1] >= 0)
+
+
+def lacks_lags(cells: Cells) -> bool:
+    """Whether a gap is among the lags of some observation that counts."""
+    return cells.guessed is not None and bool((cells.guessed & cells.seen()).any())
 
 
 def draw_gaps(
@@ -41,7 +59,7 @@ def draw_gaps(
     mu, sigma, slopes = mu[:, steps], sigma[:, steps], slopes[:, steps]
 
     # A sequence's first values have no lags: they get the state's long-run mean and spread.
-    memory = np.clip(slopes.sum(axis=2), -0.95, 0.95) * opening
+    memory = np.clip(slopes.sum(axis=2), -LONGEST_MEMORY, LONGEST_MEMORY) * opening
     mu, sigma = mu / (1 - memory), sigma / np.sqrt(1 - memory**2)
     factors = [1 / sigma, *(-np.moveaxis(slopes, 2, 0) * ~opening / sigma)]
     target = mu / sigma + rng.standard_normal(mu.shape)

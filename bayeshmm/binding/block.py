@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshmm.binding.cells import Cells, positions
+from bayeshmm.binding.autoregression import carried_lags
+from bayeshmm.binding.cells import Cells
 from bayeshmm.data.design import Design
 from bayeshmm.families import Family
 from bayeshmm.families.statistics import Summary
@@ -123,11 +124,8 @@ class Block:
         """The cells of whole sequences, with other values and the lags that follow from them."""
         if not self.family.n_lags:
             return replace(cells, y=y)
-        position, lags = positions(ends), np.full((len(y), self.family.n_lags, len(cells)), np.nan)
-        for lag in range(1, self.family.n_lags + 1):
-            lags[:, lag - 1, lag:] = y[:, 0, :-lag] - self.lag_centre
-            lags[:, lag - 1, position < lag] = np.nan
-        return replace(cells, y=y, lags=lags.mT)
+        lags, guessed = carried_lags(y[:, 0] - self.lag_centre, ends, self.family.n_lags)
+        return replace(cells, y=y, lags=lags, guessed=guessed if guessed.any() else None)
 
     def predictor(self, parameter: Parameter, params: Params, cells: Cells) -> np.ndarray:
         """(B, K, n) values on the link scale, of a parameter that has a formula."""

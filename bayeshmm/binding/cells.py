@@ -38,9 +38,12 @@ class Cells:
     inputs: dict[str, np.ndarray]
     """Given arguments, each (1, 1, n) or (1, 1, 1)."""
     lags: np.ndarray | None = None
-    """(B, n, p) earlier values, centred; NaN where there is none."""
+    """(B, n, p) earlier values, centred and carried over gaps; NaN where there is none."""
     ready: np.ndarray | None = None
     """(n,) whether the covariates are known. None means everywhere."""
+    guessed: np.ndarray | None = None
+    """(n,) whether a lag was carried over a gap. None if none was, or after `at`: only whole
+    sequences can have such lags integrated out, and other cells take them at face value."""
 
     def __len__(self) -> int:
         return self.y.shape[2]
@@ -51,7 +54,7 @@ class Cells:
         return ~(gaps.all(axis=1) if gaps.ndim == 2 else gaps)
 
     def predictable(self) -> np.ndarray:
-        """(n,) whether the covariates and the lags are all known."""
+        """(n,) whether the covariates are known, and the lags lie within the sequence."""
         ready = np.ones(len(self), dtype=bool) if self.ready is None else self.ready
         return ready if self.lags is None else ready & ~np.isnan(self.lags[0]).any(axis=1)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayeshmm.binding.cells import Cells, Observations
+from bayeshmm.binding.lag_filter import filter_lags
 from bayeshmm.binding.structure import Structure
 from bayeshmm.core.trellis import NO_MOVES, Trellis
 from bayeshmm.families.statistics import cache_sized
@@ -31,6 +32,8 @@ class Encoded:
     ends: np.ndarray
     chain_rows: Any
     moves: np.ndarray
+    gappy: dict[int, Cells]
+    """By block, the whole sequences of each autoregression that has gaps among its lags."""
 
     @property
     def cells_per_set(self) -> int:
@@ -50,16 +53,63 @@ class Encoded:
             return array if array is None or len(array) == 1 else array[which]
 
         cells = tuple(cells.series(which) for cells in self.cells)
-        return replace(self, cells=cells, rows=some(self.rows), known=some(self.known))
+        gappy = {index: own.series(which) for index, own in self.gappy.items()}
+        return replace(self, cells=cells, rows=some(self.rows), known=some(self.known), gappy=gappy)
 
     def table(self, params: Params) -> np.ndarray:
         """(B, K, n_rows) log-densities.
 
         This is the one place where gaps are handled: a block adds nothing where it is missing.
         """
+        table = self._table_without_gappy(params)
+        for index in self.gappy:
+            self._filter(index, params, table)
+        return table
+
+    def scores(self, params: Params) -> np.ndarray:
+        """(B, T) each row's log-density given the earlier ones, where there is a `gappy` block."""
+        table = self._table_without_gappy(params)
+        return [self._filter(index, params, table) for index in self.gappy][-1]
+
+    def ways(self, index: int, params: Params) -> np.ndarray:
+        """(B, 3, K, K, T) a `gappy` block's predictions, as `filter_lags` gives them."""
+        n_states, table = self.structure.n_states, self._table_without_gappy(params)
+        ways = np.zeros((len(table), 3, n_states, n_states, self.rows.shape[1]))
+        ways[:, 2] = 1.0
+        for earlier in (other for other in self.gappy if other < index):
+            self._filter(earlier, params, table)
+        self._filter(index, params, table, ways)
+        ways[:, 1] += self.structure.blocks[index].lag_centre
+        return ways
+
+    def _filter(
+        self, index: int, params: Params, table: np.ndarray, ways: np.ndarray | None = None
+    ) -> np.ndarray:
+        block, cells, chain = self.structure.blocks[index], self.gappy[index], self.structure.chain
+        values = block.resolve(params, replace(cells, lags=None))
+        y, mu, sigma, slopes, initial, transition = map(
+            np.ascontiguousarray,
+            (
+                cells.y[:, 0] - block.lag_centre, values["mu"] - block.lag_centre, values["sigma"],
+                params[block.prefix + "ar"], chain.initial_probs(params),
+                chain.transitions(params, self.chain_rows),
+            ),
+        )  # fmt: skip
+        scores = np.empty((len(table), y.shape[1]))
+        ways = np.empty((len(table), 0, 0, 0, 0)) if ways is None else ways
+        for b in range(len(table)):
+            filter_lags(
+                y[b % len(y)], mu[b], sigma[b], slopes[b], table[b], self.rows[0], initial[b],
+                transition[b], self.moves, self.ends, scores[b], ways[b],
+            )  # fmt: skip
+        return scores
+
+    def _table_without_gappy(self, params: Params) -> np.ndarray:
         shape = n_sets(params), self.structure.n_states
         table = np.zeros((*shape, self.n_rows))
         for index, block in enumerate(self.structure.blocks):
+            if index in self.gappy:
+                continue
             cells, where = self.cells[index], self.where[index]
             parts = cache_sized((*shape, len(cells)))
             for part in parts:
@@ -90,7 +140,11 @@ def encode(structure: Structure, observations: Observations, *, by_value: bool =
     moves = NO_MOVES if rows is None else np.arange(observations.n_steps, dtype=np.int32)
     by_value = by_value and all(block.discrete and block.plain for block in structure.blocks)
     reduced = (by_value and _by_value(structure, observations)) or _by_step(observations)
-    return Encoded(structure, *reduced, observations.ends, rows, moves)
+    cells, where, n_rows, columns, known = reduced
+    gappy = {i: own for i, own in enumerate(observations.cells) if own.guessed is not None}
+    return Encoded(
+        structure, cells, where, n_rows, columns, known, observations.ends, rows, moves, gappy
+    )
 
 
 def _by_value(structure: Structure, observations: Observations) -> tuple | None:

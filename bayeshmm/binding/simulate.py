@@ -13,7 +13,7 @@ from bayeshmm.core.trellis import NO_MOVES, run_chain
 from bayeshmm.parameters import Params
 
 # Gibbs sweeps between states and gaps under autoregression, after an almost exact first draw.
-_SWEEPS = 3
+_SWEEPS = 2
 
 
 def simulate(
@@ -73,7 +73,7 @@ def complete(
 
     paths = trellis.sample_paths(n, rng)
     values = fill(paths)
-    if any(autoregression.has_inner_gaps(cells, observations.ends) for _, cells in pairs):
+    if any(autoregression.lacks_lags(cells) for _, cells in pairs):
         repeated = {name: np.resize(v, (n, *v.shape[1:])) for name, v in params.items()}
         for _ in range(_SWEEPS):
             lagged = [

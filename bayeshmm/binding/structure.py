@@ -250,8 +250,9 @@ def _cells(block: Block, panel: Panel, y: np.ndarray, predict: np.ndarray | None
         return cells
 
     frame, ready = panel.frame(dict.fromkeys(names)), cells.seen()
-    if predict is not None:
+    if predict is not None or block.family.n_lags:  # Later rows depend on a gap through their lags.
         ready |= frame.notna().all(axis=1).to_numpy()
+    if predict is not None:
         ready[predict] = True
     for name in by_column:
         if (lacking := ready & frame[name].isna().to_numpy()).any():

@@ -86,7 +86,8 @@ class EmViterbi:
                 params = refit(params, gap[-1] + 1)
 
         filled = filler.observations
-        run = run_em(problem.on(filled), params, tol=self.tol, max_iter=self.max_iter, plain=True)
+        whole = problem.on(filled.at(slice(0, filled.n_steps)))
+        run = run_em(whole, params, tol=self.tol, max_iter=self.max_iter, plain=True)
         return run._replace(loglik=problem.data.trellis(run.params).loglik()), filled
 
 

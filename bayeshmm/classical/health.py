@@ -35,7 +35,7 @@ def check_fittable(structure: Structure, observations: Observations) -> None:
             y = y[~np.isnan(y)] if block.family.multivariate else y
             n_values += len(y)
             if not len(y):
-                lags = " with all its lags" if block.family.n_lags else ""
+                lags = " beyond those that serve as its first lags" if block.family.n_lags else ""
                 raise NoAnswerError(
                     f"Column {name!r} has no observed value{lags}, so there is nothing to fit. "
                     "Check how the data was read, or leave the column out."

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from bayeshmm.binding.autoregression import lacks_lags
 from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.encoded import Encoded, encode
 from bayeshmm.binding.structure import Structure
 from bayeshmm.classical.mstep import update_block
+from bayeshmm.classical.scoring import scoring_step
 from bayeshmm.families.statistics import Weights
 from bayeshmm.parameters import Params, Slot
 
@@ -34,6 +36,11 @@ class Problem:
     def structure(self) -> Structure:
         return self.data.structure
 
+    @property
+    def lacks_lags(self) -> bool:
+        """Whether an autoregression has gaps that leave it without an M-step."""
+        return any(map(lacks_lags, self.data.gappy.values()))
+
     def on(self, observations: Observations) -> "Problem":
         """The same model and bounds on other data."""
         return replace(self, data=encode(self.structure, observations))
@@ -50,6 +57,8 @@ class Problem:
     def step(self, params: Params) -> tuple[np.ndarray, Params]:
         """The log-likelihoods of `params`, and the parameter sets after one EM step."""
         data = self.data
+        if self.lacks_lags:
+            return scoring_step(data, self.slots, params, self.frozen)
         counts = data.trellis(params).counts()
         updated = {**params, **data.structure.chain.update(params, counts, data.chain_rows)}
         for block, cells, where in zip(data.structure.blocks, data.cells, data.where, strict=True):

@@ -60,6 +60,8 @@ class Search:
         excerpt = observations.excerpt(max(4_000, 1_000 * problem.structure.n_states))
         if any(_lacks_variety(cells.y) for cells in excerpt.cells):
             excerpt = observations
+        if problem.lacks_lags:  # Lags carried over the gaps will do for finding the maxima.
+            excerpt = excerpt.at(slice(0, excerpt.n_steps))
         small = problem if excerpt is observations else problem.on(excerpt)
         n_starts = (self.n_starts or default_starts(small)) - (start is not None)
         starts = Starts(small, excerpt, rng)

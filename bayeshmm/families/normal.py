@@ -20,8 +20,8 @@ class Normal(Family):
     mu, sigma : number, array or formula, optional
         Fixes the parameter, or makes it (for `sigma`, its logarithm) depend on covariates.
     ar : int
-        Order of a switching autoregression: the mean is ``mu + sum(ar[k] * y[t - k])``. An
-        observation that lacks one of its lags is conditioned on, like a series' first values.
+        Order of a switching autoregression: the mean is ``mu + sum(ar[k] * y[t - k])``. Each
+        sequence's first values are conditioned on, and missing lags are integrated out.
     shared : str or sequence of str
         Which of "mu", "sigma" and "ar" all states have in common.
     """

@@ -157,7 +157,7 @@ class Predictions(States):
 
         def exact(cells: Cells, column: int) -> np.ndarray:
             missing = wanted & np.isnan(cells.column(column)[0, 0])
-            return missing & ~_informs_later(cells, observations.ends)
+            return missing & ~_depends_on_path(cells, observations.ends)
 
         def smoothed(trellis: Trellis) -> np.ndarray:
             probs = trellis.smoothed()
@@ -208,9 +208,10 @@ class Predictions(States):
         return frame.infer_objects()
 
 
-def _informs_later(cells: Cells, ends: np.ndarray) -> np.ndarray:
-    """Under autoregression, the steps that an observed value follows within their sequence."""
+def _depends_on_path(cells: Cells, ends: np.ndarray) -> np.ndarray:
+    """Under autoregression, the steps that lack a lag, or that an observed value follows."""
     if cells.lags is None:
         return np.zeros(len(cells), dtype=bool)
     seen_so_far = np.cumsum(cells.seen())
-    return seen_so_far < np.repeat(seen_so_far[ends - 1], np.diff(ends, prepend=0))
+    followed = seen_so_far < np.repeat(seen_so_far[ends - 1], np.diff(ends, prepend=0))
+    return followed if cells.guessed is None else followed | cells.guessed

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from bayeshmm.binding.block import Block
 from bayeshmm.binding.cells import Cells, Observations
+from bayeshmm.binding.encoded import encode
 from bayeshmm.binding.mixture import Mixture
 from bayeshmm.binding.structure import Structure
 from bayeshmm.core.trellis import Trellis
@@ -27,6 +29,8 @@ class Target:
     steps: np.ndarray
     cells: Cells
     """At those steps, holding only the values that the prediction may use."""
+    ways: Callable[[Params], np.ndarray] | None = None
+    """`Encoded.ways`, if some of the steps lack a lag."""
     count: int = 0
     mean: Any = 0.0
     squares: Any = 0.0
@@ -38,9 +42,15 @@ class Target:
 
     def mixture(self, params: Params, probs: np.ndarray) -> Mixture:
         """The mixture at the steps, given (B, T, K) state probabilities."""
+        weights = np.ascontiguousarray(probs[:, self.steps].mT)
+        if self.ways is not None:
+            share, mu, sigma = np.moveaxis(self.ways(params)[..., self.steps], 1, 0)
+            flat = len(weights), -1, len(self.steps)
+            values = {"mu": mu.reshape(flat), "sigma": sigma.reshape(flat)}
+            return Mixture(self.block.family, values, (share * weights[:, None]).reshape(flat))
         values = self.block.resolve(params, self.cells)
         family, values = self.block.family.marginal(self.column, self.cells.y, **values)
-        return Mixture(family, values, np.ascontiguousarray(probs[:, self.steps].mT))
+        return Mixture(family, values, weights)
 
     def add(self, params: Params, probs: np.ndarray, stride: int) -> None:
         """Take in a batch of draws, keeping every `stride`-th for the quantiles."""
@@ -82,12 +92,14 @@ def targets(
 ) -> list[Target]:
     """For each column, the wanted steps at which it can be predicted."""
     found = []
-    for block, cells in zip(structure.blocks, observations.cells, strict=True):
+    for index, (block, cells) in enumerate(zip(structure.blocks, observations.cells, strict=True)):
         for column in range(len(block.columns)):
             steps = np.flatnonzero(wanted(cells, column) & cells.predictable())
             here = cells.at(steps)
             here = here if given_row else replace(here, y=np.full_like(here.y, np.nan))
-            found.append(Target(block, column, steps, here))
+            lacking = cells.guessed is not None and cells.guessed[steps].any()
+            ways = partial(encode(structure, observations).ways, index) if lacking else None
+            found.append(Target(block, column, steps, here, ways))
     return found
 
 
