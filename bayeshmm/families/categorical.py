@@ -35,7 +35,8 @@ class Categorical(Family):
 
     def __init__(self, categories: Sequence[Any] | None = None, **settings: Any) -> None:
         if categories is not None:
-            self.categories = tuple(pd.Index(list(categories), dtype=object).infer_objects())
+            labels = pd.Index(list(categories), dtype=object, tupleize_cols=False)
+            self.categories = tuple(labels.infer_objects())
             if not self.categories or len(set(self.categories)) < len(self.categories):
                 raise ValueError(f"categories= must list each label once, not {categories!r}.")
         super().__init__(**settings)
