@@ -1,9 +1,7 @@
 """Results as ArviZ data: the groups, and ArviZ's own functions on them."""
 
 import json
-import sys
 from functools import cache
-from pathlib import Path
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -14,13 +12,11 @@ import pytest
 import xarray as xr
 from scipy import stats
 from stand_ins import posterior_like
+from table import CASES, fitted, simulated
 
 import bayeshmm as bh
 from bayeshmm import limits
 from bayeshmm.bayes import given_priors
-
-sys.path.insert(0, str(Path(__file__).parent / "suite"))
-from table import CASES, fitted, simulated
 
 pytestmark = pytest.mark.filterwarnings(
     "error::UserWarning",

@@ -1,20 +1,16 @@
 """The `log_likelihood` group, and leaving out a step, a sequence or the future."""
 
-import sys
 from functools import cache
-from pathlib import Path
 
 import arviz as az
 import numpy as np
 import pytest
 from scipy import special, stats
 from stand_ins import posterior_like
+from table import CASES, fitted, simulated
 from truth import exact_loglik
 
 import bayeshmm as bh
-
-sys.path.insert(0, str(Path(__file__).parent / "suite"))
-from table import CASES, fitted, simulated
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Estimated shape parameter")
 QUAKES = bh.datasets.earthquakes().astype(float).mask(lambda y: y.index.isin([1930, 1931, 2004]))

@@ -1,8 +1,6 @@
 """A loaded result gives every answer that the saved one gave."""
 
 import pickle
-import sys
-from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -10,14 +8,12 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from laplace import Laplace
 from stand_ins import posterior_like
+from table import CASES, fitted, future_covariates, simulated
 from truth import D, M
 
 import bayeshmm as bh
-
-sys.path.insert(0, str(Path(__file__).parent / "suite"))
-from laplace import Laplace
-from table import CASES, fitted, future_covariates, simulated
 
 FACTS = (
     *("model", "notes", "n_obs", "loglik", "n_params", "bic", "icl", "method", "converged"),
@@ -225,8 +221,27 @@ def test_a_sampled_posterior(priors, reload, path):
     for group in ("posterior", "sample_stats", "observed_data"):
         xr.testing.assert_equal(opened[group].to_dataset(), post.idata[group].to_dataset())
     if priors:
-        record = {"distribution": "Gamma", "parameters": {"alpha": [10, 20, 30], "beta": [1.0]}}
+        record = {"distribution": "Gamma", "parameters": {"alpha": [10, 20, 30], "beta": 1.0}}
         assert loaded.priors == {"mu": record}
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayeshmm.FitWarning")
+def test_a_posterior_with_pooled_effects_and_an_unusual_prior(reload):
+    data = simulated("Normal")[1].groupby("ID").head(60)
+    model = bh.HMM(bh.Normal(mu="~ 1 + (1 | ID)"), 2, sequence="ID")
+    priors = {"sigma": pm.Wald.dist(1.0, 2.0)}
+    post = model.sample(data, priors=priors, draws=50, chains=2, random_seed=1)
+    loaded = reload(post)
+    assert_same(loaded, post)
+    stranger = data.head(20).assign(ID=99)
+    assert_equal(loaded.with_data(stranger).state_probs(), post.with_data(stranger).state_probs())
+
+    with pytest.raises(ValueError, match="Pass it again"):
+        loaded.to_idata(predictive="prior")
+    tree = loaded.to_idata(predictive=True, priors=priors, prior_draws=10, random_seed=1)
+    assert set(tree.prior.data_vars) == set(tree.posterior.data_vars)
+    assert np.isfinite(tree.prior_predictive["y"]).all()
 
 
 def test_a_loaded_result_can_be_continued_and_saved_again(reload):

@@ -18,7 +18,7 @@ from pytensor.tensor.random.op import RandomVariable
 from bayeshmm.binding.structure import Structure
 from bayeshmm.parameters import Slot
 
-BY_NUMPY = Mode(linker="py", optimizer=None)
+BY_NUMPY = Mode(linker="py", optimizer=None)  # type: ignore[arg-type]
 """For graphs that run too few times to be worth compiling."""
 
 # By the name of its Op: a distribution, and the argument of .dist() that each input stands for.
