@@ -1,5 +1,6 @@
 """One short description of an object, as text for a terminal and as HTML for a notebook."""
 
+import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from textwrap import fill
@@ -91,8 +92,10 @@ def with_intervals(table: pd.DataFrame) -> pd.Series:
         if name.partition("[")[0].endswith(("initial", "transition", "stationary")):
             values = [round(value, 3) for value in values]
         # Far from zero, three digits would make the ends of an interval look the same.
-        digits = next((n for n in range(3, 13) if number(lower, n) != number(upper, n)), 3)
-        digits = 4 if pd.isna(lower) else digits + (digits > 3)
+        digits = 4 if pd.isna(lower) else 3
+        if 0 < upper - lower < abs(estimate) < math.inf:
+            digits = math.ceil(math.log10(abs(estimate) / (upper - lower)) + 1.5)
+            digits = min(max(digits, 3), 15)
         centre, low, high = (number(value, digits) for value in values)
         return centre if pd.isna(lower) else f"{centre} [{low}, {high}]"
 

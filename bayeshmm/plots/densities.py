@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from bayeshmm.plots import style
 from bayeshmm.plots.style import GREY, literal
@@ -21,9 +20,7 @@ def plot_densities(
     across = 3 if len(table) % 3 == 0 and len(table) < 20 else 4
     axes = style.wrapped_panels(ax, len(table), across, (2.7, 1.75 if len(table) > 4 else 2.6))
     for own, (name, row) in zip(axes, table.iterrows(), strict=True):
-        own.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        if style.has_long_tail(str(name), row.drop("se", level=1).to_numpy(float)):
-            style.log_axis(own)
+        style.scale_for(own, str(name), row.drop("se", level=1).to_numpy(float), 4)
         peaks = [
             _density(own, draws[method][name].to_numpy(), style.method_style(i)["color"])
             for i, method in enumerate(methods)
@@ -61,6 +58,6 @@ def _density(ax: Axes, draws: np.ndarray, colour: str) -> float:
     width = 0.9 * min(kept.std(), reach / 3.3) * len(kept) ** -0.2
     x, density, _ = array_stats.kde(kept, bw=float(width))
     x, density = 10**x if logarithmic else x, density * len(kept) / len(draws)
-    ax.fill_between(x, density, color=colour, alpha=0.15, linewidth=0)
+    ax.fill_between(x, density, color=colour, alpha=0.1, linewidth=0)
     ax.plot(x, density, color=colour, linewidth=1.3, gid="density")
     return float(density.max())

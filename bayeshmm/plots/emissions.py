@@ -91,4 +91,4 @@ def _bars(ax: Axes, column: Emission) -> None:
 
 def _stacked(ax: Axes, x: np.ndarray, parts: np.ndarray, width: float) -> None:
     for state, (part, top) in enumerate(zip(parts, parts.cumsum(axis=0), strict=True)):
-        ax.bar(x, part, width, bottom=top - part, color=state_colour(state), gid=f"state {state}")
+        ax.bar(x, part, width, bottom=top - part, color=state_colour(state))

@@ -1,5 +1,6 @@
 """Intervals side by side: ArviZ's forest plot, with an axis for each scale."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,13 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_plots import PlotCollection, plot_forest
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from bayeshmm.plots import style
 from bayeshmm.plots.style import GREY, literal
 
-_LEAST_SHARE = 0.04
+_LEAST_SHARE = 0.025
 """A row whose intervals would span less of an axis than this goes on another."""
 _FRAME = 0.62
 """Inches that a panel needs for its ticks and label."""
@@ -36,7 +36,7 @@ def plot_intervals(table: pd.DataFrame, title: str, ax: Any) -> Any:
         whole = Panel("estimate and interval", list(table.index), values)
         _draw(style.panels(ax, 1, 1, (0, 0))[0, 0], whole, methods)
         return style.finish(ax, ax, style.method_keys(methods))
-    variables = np.array([name.partition("[")[0] for name in table.index])
+    variables = np.array([_quantity(name) for name in table.index])
     panels = [
         Panel(variable, list(table.index[rows]), values[rows])
         for variable in dict.fromkeys(variables.tolist())
@@ -60,6 +60,14 @@ def plot_intervals(table: pd.DataFrame, title: str, ax: Any) -> Any:
         title += " An arrow stands for infinity."
     figure.supxlabel(title, fontsize="small", color=GREY)
     return style.finish(axes, None, style.method_keys(methods))
+
+
+def _quantity(row: str) -> str:
+    """What a row measures: its variable and, for a coefficient, its term."""
+    variable, _, labels = row.partition("[")
+    if variable.endswith("_coef") and labels:
+        return f"{variable}: {re.sub(r'^(\d+, )+', '', labels[:-1])}"
+    return variable
 
 
 def _same_scale(variable: str, rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
@@ -93,10 +101,7 @@ def _in_columns(heights: np.ndarray) -> list[np.ndarray]:
 def _draw(ax: Axes, panel: Panel, methods: Sequence[str]) -> None:
     style.tidy(ax)
     finite = panel.values[np.isfinite(panel.values)]
-    if style.has_long_tail(panel.variable, finite):
-        style.log_axis(ax)
-    else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+    style.scale_for(ax, panel.variable, finite, 6)
     ax.update_datalim(np.column_stack([finite, np.zeros(len(finite))]))
     ax.autoscale_view()
     left, right = ax.set_xlim(ax.get_xlim())

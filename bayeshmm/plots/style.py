@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 INK, GREY, PALE = "#222222", "#777777", "#d4d4d4"
 
@@ -119,18 +119,18 @@ def angle_ticks(axis: Any, start: float) -> None:
     axis.set_ticks(start + np.pi * np.arange(3), names)
 
 
-def log_axis(ax: Axes) -> None:
-    """A logarithmic horizontal axis with plain numbers."""
+def scale_for(ax: Axes, name: str, values: np.ndarray, n_ticks: int) -> None:
+    """Set up a parameter's horizontal axis: logarithmic for dwell times of very unlike sizes."""
+    finite = values[np.isfinite(values)]
+    dwell_times = finite.size and name.partition("[")[0].endswith("dwell_time")
+    if not (dwell_times and 0 < 20 * finite.min() < finite.max()):
+        ax.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 2.5, 5, 10]))
+        return
     ax.set_xscale("log")
+    if finite.max() < 300 * finite.min():
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
-
-
-def has_long_tail(name: str, values: np.ndarray) -> bool:
-    """Whether these are dwell times that only a logarithmic axis can show together."""
-    finite = values[np.isfinite(values)]
-    wide = finite.size and 0 < 20 * finite.min() < finite.max()
-    return bool(wide) and name.partition("[")[0].endswith("dwell_time")
 
 
 def state_keys(n_states: int, level: str = "state") -> dict[str, Any]:
@@ -158,7 +158,7 @@ def finish(axes: Any, ax: Any, keys: Mapping[str, Any]) -> Any:
     first = np.ravel(axes)[0]
     if ax is not None:
         if keys:
-            legend(first, keys, ncols=-(-len(keys) // 4), loc="upper right", frameon=True)
+            legend(first, keys, ncols=-(-len(keys) // 8), loc="best", frameon=True)
         return ax
     if keys:
         room = int(first.figure.get_figwidth() / (0.5 + 0.06 * np.mean([len(k) for k in keys])))

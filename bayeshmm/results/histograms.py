@@ -8,7 +8,7 @@ import numpy as np
 from bayeshmm.binding.cells import Cells
 from bayeshmm.binding.mixture import Mixture
 from bayeshmm.families.support import SUPPORTS
-from bayeshmm.parameters import Params, n_sets, take
+from bayeshmm.parameters import n_sets, take
 from bayeshmm.plots.emissions import Emission
 from bayeshmm.results import predictive
 from bayeshmm.results.base import Base
@@ -45,10 +45,12 @@ def _components(result: Base, target: predictive.Target) -> Mixture:
 
     Its "parameter sets" are pairs of a draw and a step, weighted by the state probabilities there.
     """
-    n_steps = 1 if target.block.plain else min(len(target.steps), _MOST_COMPONENTS)
-    n_draws = n_sets(result._draws)
-    n_steps = min(n_steps, _MOST_COMPONENTS // min(n_draws, 8))
-    draws = np.unique(np.linspace(0, n_draws - 1, min(200, _MOST_COMPONENTS // n_steps), dtype=int))
+    n_draws, room = (
+        n_sets(result._draws),
+        _MOST_COMPONENTS // (result.n_states if target.ways else 1),
+    )
+    n_steps = 1 if target.block.plain else min(len(target.steps), room // min(n_draws, 8))
+    draws = np.unique(np.linspace(0, n_draws - 1, min(200, room // n_steps), dtype=int))
     # Steps at even intervals could fall in with a seasonal covariate.
     some = np.sort(np.random.default_rng(0).choice(len(target.steps), n_steps, replace=False))
     sample, parts = replace(target, steps=target.steps[some], cells=target.cells.at(some)), []
@@ -56,20 +58,19 @@ def _components(result: Base, target: predictive.Target) -> Mixture:
         params = take(result._draws, draws[sets])
         probs = result._trellis(params).smoothed()
         mixture, share = sample.mixture(params, probs), probs[:, target.steps].mean(axis=1)
-        weights = mixture.weights + 1e-300
-        weights *= share[..., None] / weights.mean(axis=2, keepdims=True)
-        arrays: Params = {
-            name: np.broadcast_to(value, weights.shape + value.shape[3:])
-            for name, value in mixture.values.items()
-        }
-        values = {name: _steps_as_sets(value) for name, value in arrays.items()}
-        parts.append(Mixture(mixture.family, values, _steps_as_sets(weights)))
+        shape = mixture.weights.shape
+        weights = _by_state(mixture.weights + 1e-300, shape, result.n_states)
+        weights *= share[:, None, :, None] / weights.mean(axis=1, keepdims=True)
+        arrays = {k: _by_state(v, shape, result.n_states) for k, v in mixture.values.items()}
+        values = {name: np.concatenate(value) for name, value in arrays.items()}
+        parts.append(Mixture(mixture.family, values, np.concatenate(weights)))
     return Mixture.join(parts)
 
 
-def _steps_as_sets(array: np.ndarray) -> np.ndarray:
-    """(B, K, n, ...) as (B n, K, 1, ...)."""
-    return array.swapaxes(1, 2).reshape(-1, array.shape[1], 1, *array.shape[3:])
+def _by_state(array: np.ndarray, shape: tuple[int, ...], n_states: int) -> np.ndarray:
+    """(B, ways K, n, ...) as (B, n ways, K, 1, ...). After a gap, lags give several ways."""
+    whole = np.broadcast_to(array, shape + array.shape[3:]).swapaxes(1, 2)
+    return whole.reshape(shape[0], -1, n_states, 1, *array.shape[3:])
 
 
 def _describe(target: predictive.Target, y: np.ndarray, mixture: Mixture) -> Emission:

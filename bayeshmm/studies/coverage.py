@@ -18,6 +18,7 @@ from bayeshmm.results.base import one_of
 from bayeshmm.results.estimates import check_prob
 from bayeshmm.results.fit import Fit, refuse_pooled
 from bayeshmm.results.frames import with_observations
+from bayeshmm.results.notes import listing
 from bayeshmm.results.options import sampler_options
 from bayeshmm.results.result import Result
 from bayeshmm.seeds import Seed, seed_sequence
@@ -84,6 +85,11 @@ class Coverage(Displayed):
             for method, lacking in (self.n_datasets - statistic("n_intervals").min()).items()
             if lacking
         ]
+        if len(edge := self.truth.index[_on_edge(self.truth)]):
+            notes.append(
+                f"The truth is exactly 0 or 1 for {listing(list(edge))}, which a posterior or Wald "
+                "interval can approach but seldom hold."
+            )
         if self.n_divergent:
             notes.append(f"{self.n_divergent} of the posterior runs had divergences.")
         facts = {"nominal": f"{self.prob:g}", "simulated series": f"{self.n_datasets:,}"}
@@ -156,8 +162,7 @@ def coverage(
 
     lower, upper = np.moveaxis(np.array(bounds), -1, 0)  # Each (series, parameter, method).
     true = truth.to_numpy()[:, None]
-    probability = truth.index.str.contains(r"(?:transition|initial|stationary)\[")[:, None]
-    slack = _NEAR * (probability & ((true == 0) | (true == 1)))
+    slack = _NEAR * _on_edge(truth)[:, None]
     held = ((lower - slack <= true) & (true <= upper + slack)).mean(axis=0)
     n_intervals = np.count_nonzero(~np.isnan(lower), axis=0)
     with np.errstate(all="ignore"):
@@ -182,6 +187,12 @@ def coverage(
         pd.MultiIndex.from_product([study.methods, ["lower", "upper"]]),
     )
     return Coverage(table, truth, every, sum(divergent), prob, n_datasets)
+
+
+def _on_edge(truth: pd.Series) -> np.ndarray:
+    """Which of the chain's true probabilities are exactly 0 or 1."""
+    probability = truth.index.str.contains(r"(?:transition|initial|stationary)\[")
+    return probability & truth.isin([0, 1]).to_numpy()
 
 
 @dataclass(frozen=True)
