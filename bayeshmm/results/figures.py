@@ -44,7 +44,8 @@ class Figures(Curves, Predictions, Checks):
         """The data coloured by its likeliest path, its gaps imputed, and the state probabilities.
 
         On very long series, draws and gaps are thinned evenly, and probabilities are averaged
-        over steps that share a pixel.
+        over steps that share a pixel. Under autoregression, gaps get bands only if at most 10,000
+        steps of their sequence are drawn.
 
         Parameters
         ----------

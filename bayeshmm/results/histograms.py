@@ -60,7 +60,7 @@ def _components(result: Base, target: predictive.Target) -> Mixture:
         mixture, share = sample.mixture(params, probs), probs[:, target.steps].mean(axis=1)
         shape = mixture.weights.shape
         weights = _by_state(mixture.weights + 1e-300, shape, result.n_states)
-        weights *= share[:, None, :, None] / weights.mean(axis=1, keepdims=True)
+        weights = weights * share[:, None, :, None] / weights.mean(axis=1, keepdims=True)
         arrays = {k: _by_state(v, shape, result.n_states) for k, v in mixture.values.items()}
         values = {name: np.concatenate(value) for name, value in arrays.items()}
         parts.append(Mixture(mixture.family, values, np.concatenate(weights)))

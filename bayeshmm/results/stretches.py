@@ -16,6 +16,8 @@ _DEFAULT_SEQUENCES = 4
 _MOST_SEQUENCES = 12
 _MOST_GAPS = 2_000
 """In one sequence. More would share pixels."""
+_MOST_LAGGED_STEPS = 10_000
+"""An autoregression's gaps are simulated, which is not worth the wait for bands this thin."""
 
 
 def choose_sequences(panel: Panel, sequences: Any) -> tuple[np.ndarray, str]:
@@ -59,9 +61,11 @@ def stretches(
     """Everything to draw at each span of steps. `future` marks the steps that are forecasts."""
     panel, columns = result._panel, [y[0] for y in result._observations.columns()]
     gaps, wanted = np.isnan(columns), np.zeros(panel.n_steps, dtype=bool)
+    lagged = any(block.family.n_lags for block in result._structure.blocks)
     for steps in spans:
         unseen = steps[gaps[:, steps].any(axis=0)]
-        for part in (unseen[~future[unseen]], unseen[future[unseen]]):
+        skipped = lagged and len(steps) > _MOST_LAGGED_STEPS
+        for part in (unseen[~future[unseen] & (not skipped)], unseen[future[unseen]]):
             wanted[part[:: 1 + len(part) // _MOST_GAPS]] = True
     # `impute` sorts its rows by step, and then by column.
     cell_steps, cell_columns = np.nonzero((gaps & wanted).T)

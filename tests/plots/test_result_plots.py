@@ -237,3 +237,11 @@ def test_a_factor_is_drawn_at_its_levels_with_other_covariates_held():
     assert {"$a$", "_b"} <= set(words(figure))
     with pytest.raises(ValueError, match=r"one of \['x', 'site'\]"):
         fit.plot_stationary()
+
+
+def test_a_long_autoregression_is_drawn_without_simulating_its_gaps():
+    model, params = bh.HMM(bh.Normal(ar=1), 2), {**M, "ar": [[0.3], [0.1]]}
+    y = model.simulate(params, 12_000, random_seed=1)["y"].mask(np.arange(12_000) % 5 == 4)
+    ax = model.evaluate(y, params).plot_states().axes[0]
+    assert sum(len(points(ax, f"state {state}")[0]) for state in (0, 1)) == y.count()
+    assert not marked(ax, "gaps")
