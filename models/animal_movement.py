@@ -69,7 +69,8 @@ def main():
     post = model.sample(tracks, random_seed=1)
     both = bh.compare(bootstrap=boot, posterior=post)
     print("90% intervals", both.table.to_string(float_format="{:.3g}".format), sep="\n")
-    print("", *both.notes, sep="\n")
+    for note in both.notes:
+        print(note)
 
     print("\nEach animal's share of time in each state")
     print(post.state_probs().groupby(tracks["ID"]).mean().round(2))

@@ -93,35 +93,47 @@ def output_1(model, y, n_trials, rng):
     figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
     for ax, pattern in zip(axes, ["scattered", "consecutive"], strict=True):
         means, errors = groups.mean().loc[pattern], groups.sem().loc[pattern]
-        means.plot.bar(yerr=errors, ax=ax, color=COLOURS, rot=0, legend=ax is axes[0])
+        means.plot.bar(yerr=errors, ax=ax, color=COLOURS, rot=0, width=0.8, legend=ax is axes[1])
         ax.set(xlabel=f"{pattern} missing weeks", ylabel="mean Frobenius distance ± s.e.")
     figure.suptitle("Output-1: error in the transition matrix")
     return figure
 
 
-def output_2(model, y, n_trials, rng):
-    """How often is each week of a ten-week gap imputed correctly?"""
-    hits = []
-    for _, gappy in trials("Output-2", y, [("consecutive", 10)], n_trials, rng):
-        guesses = {
-            f"EM-Viterbi, d = {d}": model.fit(
-                gappy, method="em-viterbi", step_size=d, random_seed=rng, **EM
-            ).filled
-            for d in (1, 2, 3)
-        }
-        guesses["Baum-Welch"] = model.fit(gappy, random_seed=rng, **EM).impute().idxmax(axis=1)
+def correct_guesses(model, y, gappy, rng, posterior):
+    """Whether each method's likeliest value is the true one, for each week of one gap."""
+    options = {"random_seed": rng.integers(2**32), **EM}  # The same starts for every d.
+    guesses = {
+        f"EM-Viterbi, d = {d}": model.fit(gappy, method="em-viterbi", step_size=d, **options).filled
+        for d in (1, 2, 3)
+    }
+    guesses["Baum-Welch"] = model.fit(gappy, **options).impute().idxmax(axis=1)
+    if posterior:
         guesses["posterior"] = model.sample(gappy, random_seed=rng, **NUTS).impute().idxmax(axis=1)
-        correct = pd.DataFrame(guesses).eq(y[gappy.isna()], axis=0)
-        hits.append(correct.set_axis(pd.RangeIndex(1, 11, name="week of the gap")))
+    correct = pd.DataFrame(guesses).eq(y[gappy.isna()], axis=0)
+    return correct.set_axis(range(1, len(correct) + 1))
 
-    accuracy = pd.concat(hits).groupby(level=0).mean()
-    by_trial = pd.DataFrame([trial.mean() for trial in hits])
-    show("Output-2: share imputed correctly", pd.concat([accuracy, by_trial.agg(["mean", "sem"])]))
 
-    figure, ax = plt.subplots(figsize=(7, 4), layout="constrained")
-    styles = ["o-", "s--", "^:", "o-", "s--"]
-    accuracy.plot(ax=ax, color=COLOURS, style=styles, xticks=accuracy.index, ylim=(0, 1))
-    ax.set(ylabel="share imputed correctly", title="Output-2: accuracy along a ten-week gap")
+def output_2(model, y, n_trials, stride, rng):
+    """How often is each week of a ten-week gap imputed correctly?"""
+    drawn = [
+        correct_guesses(model, y, gappy, rng, posterior=True)
+        for _, gappy in trials("Output-2", y, [("consecutive", 10)], n_trials, rng)
+    ]
+    # Fifty gaps leave much to chance, so the quick methods also slide the gap along the series.
+    slid = [
+        correct_guesses(model, y, y.mask(y.index.isin(y.index[at : at + 10])), rng, posterior=False)
+        for at in tqdm(range(1, len(y) - 10, stride), desc="Output-2, sliding", disable=None)
+    ]
+
+    figure, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
+    for ax, hits, kind in zip(axes, [drawn, slid], ["random", "sliding"], strict=True):
+        title, accuracy = f"{len(hits)} {kind} gaps", pd.concat(hits).groupby(level=0).mean()
+        overall = pd.DataFrame([trial.mean() for trial in hits]).agg(["mean", "sem"])
+        show(f"Output-2: share imputed correctly in {title}", pd.concat([accuracy, overall]))
+        styles = dict(zip(accuracy, ["o-", "s--", "^:", "o-", "s--"], strict=False))
+        accuracy.plot(ax=ax, color=COLOURS, style=styles, ylim=(0, 1), legend=ax is axes[0])
+        ax.set(xlabel="week of the gap", ylabel="share imputed correctly", title=title)
+    figure.suptitle("Output-2: accuracy along a ten-week gap")
     return figure
 
 
@@ -175,7 +187,7 @@ def bic_2(model, y, complete, n_trials, rng):
         share.plot.bar(ax=ax, color=COLOURS, rot=0, width=0.85, legend=False)
         ax.set(title=f"{title} missing weeks", xlabel="states picked", ylabel="share of trials")
     key, best = axes.flat[-1], complete.index[complete < complete.min() + 2].tolist()
-    note = f"The complete series favours\n{' or '.join(map(str, best))} states (within 2)"
+    note = f"Within 2 of the lowest on the\ncomplete series: {', '.join(map(str, best))} states"
     key.legend(*ax.get_legend_handles_labels(), title=note, loc="center")
     key.set_axis_off()
     figure.suptitle("BIC-2: the number of states that the thesis's criterion picks")
@@ -212,7 +224,7 @@ def main():
     n_trials, rngs = 2 if args.quick else 50, np.random.default_rng(1).spawn(4)
     figures = {
         "output-1": output_1(model, y, n_trials, rngs[0]),
-        "output-2": output_2(model, y, n_trials, rngs[1]),
+        "output-2": output_2(model, y, n_trials, 20 if args.quick else 1, rngs[1]),
         "bic-1": bic_1(model, y, complete["bic_states"], rngs[2]),
         "bic-2": bic_2(model, y, complete["bic_states"], 2 * n_trials, rngs[3]),
     }

@@ -7,6 +7,7 @@ when outbreaks happen, and everything else is ordinary PyMC. Weeks without a rep
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 import arviz as az
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("--output", type=Path, default=Path("figures"), help="folder for figures")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("pymc").setLevel(logging.WARNING)
 
     # The model simulates its own data, once its parameters are fixed.
     rng, weeks = np.random.default_rng(1), np.arange(6 * 52)

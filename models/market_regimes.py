@@ -34,7 +34,7 @@ def main():
     args.output.mkdir(parents=True, exist_ok=True)
 
     model = bh.HMM(bh.Normal(), n_states=(2, 2), initial="stationary")
-    market = model.simulate(TRUTH, 1000 if args.quick else 2000, random_seed=1)
+    market = model.simulate(TRUTH, 52 * (20 if args.quick else 30), random_seed=1)
     market = market.set_axis(pd.RangeIndex(len(market), name="week"))
     returns = market["y"].rename("return (%)").mask(market.index % 52 == 51)
     past, future = returns.iloc[:-HELD_OUT], returns.iloc[-HELD_OUT:]
