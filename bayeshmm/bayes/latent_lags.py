@@ -27,7 +27,7 @@ def with_latent_lags(block: Block, cells: Cells, ends: np.ndarray) -> tuple[Cell
 
     guess = np.where(latent, np.interp(steps, observed, y[observed]), y)
     filled = block.with_values(cells, guess[None, None], ends)
-    if filled.guessed is not None:
+    if filled.guessed is not None and filled.lags is not None:
         lags = np.where(filled.guessed[:, None], np.nan, filled.lags)
         filled = replace(filled, lags=lags, guessed=None)
     counted = filled.counted()

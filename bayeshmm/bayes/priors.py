@@ -62,9 +62,6 @@ class Variables:
             value = self._transitions(slot) if moves else self._flat_simplex(slot)
         elif "covariance" in slot.constraint.name:
             value = self._covariance(slot)
-        elif slot.constraint.name == "angle":
-            value = pm.VonMises(f"{slot.name}_free", 0.0, 1e-3, shape=slot.shape[slot.shared :])
-            self.locators[value.name] = lambda params, *_: _once(slot, params[slot.name])
         elif slot.name.endswith("_effect_sd"):
             value = self._spread(slot)
         else:

@@ -154,7 +154,8 @@ def _checked(structure: Structure, slot: Slot, given: Any, starting: bool) -> np
     if slot.fixed is not None:
         if not starting and not np.allclose(value[~slot.free], slot.fixed[~slot.free], 1e-9, 1e-12):
             raise ValueError(
-                f"{slot.name!r} differs from what the model fixes or forbids: {slot.fixed.tolist()}."
+                f"{slot.name!r} differs from what the model fixes or forbids: "
+                f"{slot.fixed.tolist()}."
             )
         value = np.where(slot.free, value, slot.fixed)
         if starting and slot.constraint.name == "simplex":

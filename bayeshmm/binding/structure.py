@@ -69,11 +69,10 @@ class Structure:
     @cached_property
     def coords(self) -> dict[str, Sequence[Any]]:
         """Labels of every axis."""
-        return {
-            dim: labels
-            for part in (self.chain, *self.blocks)
-            for dim, labels in part.coords.items()
-        }
+        coords = dict(self.chain.coords)
+        for block in self.blocks:
+            coords.update(block.coords)
+        return coords
 
     @cached_property
     def n_params(self) -> int:

@@ -1,5 +1,6 @@
 """The M-step of an emission family: its closed form if that applies, or one Newton step."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class _Site(NamedTuple):
 
     parameter: Parameter
     entry: tuple[int, ...]
-    unit: float
+    unit: float | np.ndarray
     design: np.ndarray | None
     """(B or 1, 1, n, m) change on the link scale, in `unit`s, per step in each coefficient."""
     ids: np.ndarray
@@ -119,7 +120,7 @@ class _Ascent:
 
     def _nudged(self, values: Params, site: _Site, size: float) -> Params:
         name, constraint = site.parameter.name, CONSTRAINTS[site.parameter.constraint]
-        free = np.array(constraint.link(values[name]))
+        free: Any = np.array(constraint.link(values[name]))
         free[:, :, :, *site.entry] += size * site.unit
         return {**values, name: constraint.inverse(free)}
 
@@ -143,7 +144,7 @@ class _Ascent:
     def _derivatives(self, values: Params) -> tuple[np.ndarray, np.ndarray]:
         sites, slopes = self.sites, self._slopes(values)
         edges = np.cumsum([0, *(site.ids.shape[1] for site in sites)])
-        spans = [slice(*pair) for pair in zip(edges[:-1], edges[1:], strict=True)]
+        spans = [slice(*pair) for pair in pairwise(edges)]
         gradient = np.empty((*self.weights.shape[:2], edges[-1]))
         hessian = np.empty((*gradient.shape, edges[-1]))
         size = 1e-6 if self.block.family.score else 1e-3

@@ -26,8 +26,9 @@ def scoring_step(
     here = scores(np.zeros((n, chart.size)))
     slopes = np.stack([scores(np.tile(axis, (n, 1))) for axis in _NUDGE * np.eye(chart.size)], 1)
     slopes = (slopes - here[:, None]) / _NUDGE
-    for block in data.structure.blocks if frozen is not None else ():
-        for ids in (chart.ids[name] for name, slot in block.slots.items() if not slot.shared):
+    if frozen is not None:
+        emission = [slot for block in data.structure.blocks for slot in block.slots.values()]
+        for ids in (chart.ids[slot.name] for slot in emission if not slot.shared):
             sets, *entry = np.nonzero(frozen.reshape(n, -1, *[1] * (ids.ndim - 1)) & (ids >= 0))
             slopes[sets, ids[*entry]] = 0.0
     gradient, loglik = slopes.sum(axis=2), here.sum(axis=1)

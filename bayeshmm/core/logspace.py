@@ -43,10 +43,10 @@ def log_pass(
     """
     n = len(initial)
     log_transition = np.empty_like(transition)
-    for g in range(len(transition)):
+    for matrix in range(len(transition)):
         for i in range(n):
             for j in range(n):
-                log_transition[g, i, j] = math.log(transition[g, i, j])
+                log_transition[matrix, i, j] = math.log(transition[matrix, i, j])
     log_alpha, score = np.empty((len(rows), n)), np.empty(len(rows))
     carried, zeros = np.empty(n), np.zeros(n)
 

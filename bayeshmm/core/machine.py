@@ -9,20 +9,22 @@ from numba import types
 from numba.extending import intrinsic
 
 # No flag here assumes away NaN or infinity: -inf is an ordinary log-density.
-kernel = numba.njit(
-    cache=True,
-    nogil=True,
-    error_model="numpy",
-    no_cfunc_wrapper=True,
-    fastmath={"contract", "reassoc", "nsz"},
-)
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
+kernel = numba.njit(**_OPTIONS)
+_intrinsic: Any = intrinsic  # Its stub leaves the typing context in the signature.
 inlined = numba.njit(inline="always", error_model="numpy")
 
 _LN2 = math.log(2.0)
 _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(12, -1, -1))
 
 
-@intrinsic
+@_intrinsic
 def _stack_pointer(typing_context: Any, length: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.alloca(context.get_value_type(types.float64), size=args[0])
@@ -36,7 +38,7 @@ def stack_vector(length: int) -> np.ndarray:
     return numba.carray(_stack_pointer(length), length)
 
 
-@intrinsic
+@_intrinsic
 def _float_from_bits(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(types.float64))

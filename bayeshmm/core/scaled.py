@@ -184,7 +184,7 @@ def backward(
             for j in range(n):
                 first[j] += alpha[start, j]
         start = end
-    for g in range(np.uint64(len(counts))):
+    for matrix in range(np.uint64(len(counts))):
         for i in range(n):
             for j in range(n):
-                counts[g, i, j] *= transition[g, i, j]
+                counts[matrix, i, j] *= transition[matrix, i, j]

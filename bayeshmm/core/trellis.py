@@ -58,7 +58,10 @@ def log_sum_exp(values: np.ndarray) -> np.ndarray:
     largest = np.full(values.shape[:-1], -1e300)
     for column in columns:
         np.maximum(largest, column, out=largest)
-    return largest + log(sum(np.exp(column - largest) for column in columns))
+    total = np.zeros(largest.shape)
+    for column in columns:
+        total += np.exp(column - largest)
+    return largest + log(total)
 
 
 @dataclass(slots=True)
@@ -149,7 +152,7 @@ class Trellis:
         return by_row[np.arange(len(by_row))[:, None], self.rows[sets]]
 
     def viterbi(self) -> tuple[np.ndarray, np.ndarray]:
-        """(B, T) likeliest paths, and (B, T, K) log probabilities of the best path to each state."""
+        """(B, T) likeliest paths, and (B, T, K) log probabilities of each state's best path."""
         scores, path = np.empty(self.shape), np.empty(self.shape[:2], dtype=np.int64)
         paths.viterbi(
             self._token(), self.table, self.rows, log(self.initial), log(self.transition),

@@ -17,7 +17,7 @@ from .formula import Factor, Formula, evaluate
 
 Locate = Callable[[int], str]
 
-_NUMBER = re.compile(r"\s*[<>$€£]?\s*[-+−]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*%?\s*")
+_NUMBER = re.compile(r"\s*[<>$€£]?\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*%?\s*")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d)([ T]\d.*)?")
 _NOT_A_VALUE = {"", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "missing"}
 _DATE_KINDS = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta", "time")

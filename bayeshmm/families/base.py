@@ -10,6 +10,9 @@ from bayeshmm.families.statistics import Summary, Weights
 from bayeshmm.families.support import SUPPORTS
 from bayeshmm.parameters import CONSTRAINTS, Parameter, Params, Prior
 
+ANGLE_PRIOR = Prior(0.0, np.pi)
+"""Uniform on the circle to within 1.5%. An exactly flat one lets NUTS wander from turn to turn."""
+
 
 class Family:
     """What a state's observations look like. Subclass it to add a family.
@@ -96,6 +99,8 @@ class Family:
                 priors[parameter.name] = location_prior(centre, summary)
             elif parameter.role == "scale":
                 priors[parameter.name] = scale_prior(np.exp(centre))
+            elif parameter.constraint == "angle":
+                priors[parameter.name] = ANGLE_PRIOR
             else:
                 priors[parameter.name] = Prior(centre, 1.5)
         return priors
@@ -187,15 +192,15 @@ class Family:
 
 def location_prior(centre: Any, summary: Summary) -> Prior:
     """The default prior for a state's location."""
-    return Prior(centre, 1.5 * summary.sd)
+    return Prior(centre, 2.5 * summary.sd)
 
 
 def scale_prior(sd: Any) -> Prior:
     """The default prior for a state's scale, which is mostly below that of all the data."""
-    return Prior(np.log(0.6 * sd), 0.8)
+    return Prior(np.log(0.45 * sd), 0.8)
 
 
 def mean_prior(summary: Summary) -> Prior:
     """The default prior for a positive mean, as wide in logarithms as the data is."""
     mean = max(summary.mean, 1e-100)
-    return Prior(np.log(mean), 1.5 * np.sqrt(np.log1p((summary.sd / mean) ** 2)))
+    return Prior(np.log(mean), 2.5 * np.sqrt(np.log1p((summary.sd / mean) ** 2)))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeshmm.families.base import Family, mean_prior
+from bayeshmm.families.base import Family, mean_prior, scale_prior
 from bayeshmm.families.statistics import Summary, Weights
 from bayeshmm.parameters import Parameter, Prior
 
@@ -60,7 +60,7 @@ class Gamma(Family):
 
     def priors(self, summary: Summary) -> dict[str, Prior]:
         mu = mean_prior(summary)
-        return {"mu": mu, "sigma": Prior(np.log(0.6 * summary.sd), max(0.8, mu.width))}
+        return {"mu": mu, "sigma": Prior(scale_prior(summary.sd).centre, max(0.8, mu.width))}
 
 
 def _log_peak(shape: np.ndarray) -> np.ndarray:

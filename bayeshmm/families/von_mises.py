@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayeshmm.families.base import Family
+from bayeshmm.families.base import ANGLE_PRIOR, Family
 from bayeshmm.families.statistics import Summary, Weights
 from bayeshmm.parameters import Parameter, Prior
 
@@ -68,7 +68,7 @@ class VonMises(Family):
         return (y + np.pi) % (2 * np.pi) - np.pi
 
     def priors(self, summary: Summary) -> dict[str, Prior]:
-        return {"mu": Prior(0.0, np.pi), "kappa": Prior(np.log(2.0), 1.5)}
+        return {"mu": ANGLE_PRIOR, "kappa": Prior(np.log(2.0), 1.5)}
 
     def pymc_logp(self, y: Any, **params: Any) -> Any:
         # PyMC's density is zero outside (-pi, pi), where angles may be given on (0, 2 pi).

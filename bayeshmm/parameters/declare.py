@@ -50,7 +50,7 @@ class Prior(NamedTuple):
     """A default prior: Normal on the parameter's link scale.
 
     For a covariance it describes the log standard deviations, beside an LKJ(2) correlation. A
-    simplex gets a flat Dirichlet and an angle a uniform prior, whatever is given here.
+    simplex gets a flat Dirichlet, whatever is given here.
 
     Parameters
     ----------

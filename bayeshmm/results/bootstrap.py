@@ -62,9 +62,8 @@ class Bootstrap(Result):
         )  # fmt: skip
         serious = (1 - result._complete.mean()) > _TOLERATED_SHARE
         accounts = tuple(result._accounts())
-        return replace(
-            result, _problems=accounts * bool(serious), _remarks=accounts * (not serious)
-        )
+        remarks = (*fit._problems, *accounts * (not serious))  # The fit has warned already.
+        return replace(result, _problems=accounts * bool(serious), _remarks=remarks)
 
     @property
     def n_replicates(self) -> int:

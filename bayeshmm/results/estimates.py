@@ -204,7 +204,8 @@ def spread_of(draws: np.ndarray, prob: float, kind: str) -> dict[str, np.ndarray
 
 def _as_labels(values: Any) -> np.ndarray:
     labels = list(values)
-    return np.array(labels, dtype=None if len(set(map(type, labels))) == 1 else object)
+    plain = len(set(map(type, labels))) == 1 and not isinstance(labels[0], tuple)
+    return np.array(labels) if plain else np.fromiter(labels, dtype=object)
 
 
 def _names(name: str, labels: list[Any]) -> list[str]:

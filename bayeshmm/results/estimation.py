@@ -21,7 +21,7 @@ from bayeshmm.parameters import Params, n_sets, take
 from bayeshmm.results.base import explains_impossible_data
 from bayeshmm.results.fit import Fit, refuse_pooled
 from bayeshmm.results.frames import with_observations
-from bayeshmm.results.notes import confused_states, repeated_values, states_named
+from bayeshmm.results.notes import state_problems, thin_states
 from bayeshmm.results.posterior import Posterior
 from bayeshmm.spec import Spec
 
@@ -112,27 +112,14 @@ def _state_problems(
     structure, excerpt = data.structure, observations.excerpt(_EXCERPT)
     trellis = (data if excerpt is observations else encode(structure, excerpt)).trellis(params)
     probs = trellis.smoothed()[0, excerpt.counted()] if np.isfinite(trellis.loglik()[0]) else None
-    fewest = 0.5 + max(len(block.family.parameters) for block in structure.blocks)
-    if probs is None or (excerpt is not observations and probs.sum(axis=0).min() < fewest):
+    if probs is None or (excerpt is not observations and thin_states(structure, probs).any()):
         excerpt = observations
         probs = data.trellis(params).smoothed()[0, observations.counted()]
-    problems = []
-    if shrunk.any():
-        problems.append(
-            f"{states_named(shrunk)} collapsed onto one or a few values, where the likelihood has "
-            "no real maximum, and no start found a sound fit. Use fewer states, share the scale "
-            "between states, or use sample()."
-        )
-    elif structure.n_states > 1:
-        problems += repeated_values(structure, excerpt, probs)
-    if (thin := ~shrunk & (probs.sum(axis=0) < fewest)).any():
-        visits = probs.sum(axis=0)[thin].max()
-        support = "one observation or none" if visits < 1.5 else f"about {visits:.0f} observations"
-        problems.append(
-            f"{states_named(thin)}: the estimates rest on {support}. Use fewer states, or check "
-            "the data there."
-        )
-    return problems + confused_states(probs)
+    collapse = (
+        "collapsed onto one or a few values, where the likelihood has no real maximum, and no "
+        "start found a sound fit. Use fewer states, a shared scale, or sample()."
+    )
+    return state_problems(structure, excerpt, probs, shrunk, collapse)
 
 
 def sample(
@@ -174,13 +161,14 @@ def sample(
         structure, panel, params, draws.stats, draws.symmetry.kinds, draws.priors,
         _known_observations=observations,
     )  # fmt: skip
-    problems = confused_states(_mean_probs(problem.data, reference)[observations.counted()])
+    probs = _mean_probs(problem.data, reference)[observations.counted()]
     with np.errstate(all="ignore"):
-        if (shrunk := collapsed(problem, result._centre)[0]).any():
-            problems.append(
-                f"{states_named(shrunk)} collapsed onto one or a few repeated values, so the prior "
-                "alone sets the spread. Use fewer states, or a family that allows for the repeats."
-            )
+        shrunk = collapsed(problem, result._centre)[0]
+    collapse = (
+        "collapsed onto one or a few repeated values, so the prior alone sets the spread. Use "
+        "fewer states, or a family that allows for the repeats."
+    )
+    problems = state_problems(structure, observations, probs, shrunk, collapse)
     return replace(result, _problems=(*(result._diagnose() if diagnose else ()), *problems))
 
 

@@ -35,7 +35,38 @@ def states_named(mask: np.ndarray) -> str:
     return f"State{'s' * (len(states) > 1)} {listing(states)}"
 
 
-def confused_states(probs: np.ndarray) -> list[str]:
+def state_problems(
+    structure: Structure,
+    observations: Observations,
+    probs: np.ndarray,
+    shrunk: np.ndarray,
+    collapse: str,
+) -> list[str]:
+    """What is doubtful about the states, given their (steps that count, K) probabilities.
+
+    `collapse` is what to say of the `shrunk` ones.
+    """
+    problems = []
+    if shrunk.any():
+        problems.append(f"{states_named(shrunk)} {collapse}")
+    elif structure.n_states > 1:
+        problems += _repeated_values(structure, observations, probs)
+    if (thin := ~shrunk & thin_states(structure, probs)).any():
+        visits = probs.sum(axis=0)[thin].max()
+        support = "one observation or none" if visits < 1.5 else f"about {visits:.0f} observations"
+        problems.append(
+            f"{states_named(thin)}: the estimates rest on {support}. Use fewer states, or check "
+            "the data there."
+        )
+    return problems + _confused_states(probs)
+
+
+def thin_states(structure: Structure, probs: np.ndarray) -> np.ndarray:
+    """(K,) states with no more observations than a family has parameters."""
+    return probs.sum(axis=0) < 0.5 + max(len(block.family.parameters) for block in structure.blocks)
+
+
+def _confused_states(probs: np.ndarray) -> list[str]:
     """Name the pairs of states between which (T, K) probabilities hardly ever decide."""
     together = probs.T @ probs
     # This is 0 if no step is in doubt between the two, and 1 if every step is equally so.
@@ -52,13 +83,10 @@ def confused_states(probs: np.ndarray) -> list[str]:
     ]
 
 
-def repeated_values(
+def _repeated_values(
     structure: Structure, observations: Observations, probs: np.ndarray
 ) -> list[str]:
-    """Name the continuous columns that mostly hold one value, and the state that has it.
-
-    `probs` (steps, K) is for the steps that count.
-    """
+    """Name the continuous columns that mostly hold one value, and the state that has it."""
     notes, counted = [], observations.counted()
     for block, cells in zip(structure.blocks, observations.cells, strict=True):
         if block.family.support not in ("real", "positive"):
@@ -72,7 +100,7 @@ def repeated_values(
                 notes.append(
                     f"Column {name!r} is {y[repeats][0]:g} in {repeats.sum() / len(seen):.0%} of "
                     f"its rows, which no continuous family describes. State "
-                    f"{probs[repeats].sum(axis=0).argmax()} holds them, and was kept from "
-                    "collapsing onto them. Consider ZeroInflated, or a family of counts."
+                    f"{probs[repeats].sum(axis=0).argmax()} holds them, so its spread means "
+                    "little. Consider ZeroInflated, or a family of counts."
                 )
     return notes

@@ -48,7 +48,7 @@ class Wald(Result):
 
         draws = moved(rng.standard_normal((_DRAWS, chart.size)) @ axes)
         nudged = join([moved(_NUDGE * axes), moved(-_NUDGE * axes)])
-        return cls(fit._structure, fit._panel, draws, fit._values, nudged)
+        return cls(fit._structure, fit._panel, draws, fit._values, nudged, _remarks=fit._problems)
 
     @cached_property
     def idata(self) -> "xr.DataTree":
