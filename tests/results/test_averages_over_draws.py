@@ -144,7 +144,8 @@ import numpy as np
 import bayeshmm as bh
 
 warnings.simplefilter("ignore", bh.FitWarning)
-params = {"initial": [0.6, 0.4], "transition": [[0.9, 0.1], [0.2, 0.8]], "mu": [0, 3], "sigma": [1, 1]}
+chain = {"initial": [0.6, 0.4], "transition": [[0.9, 0.1], [0.2, 0.8]]}
+params = {**chain, "mu": [0, 3], "sigma": [1, 1]}
 model = bh.HMM(bh.Normal(), 2)
 y = model.simulate(params, 100_000, random_seed=1)["y"]
 post = model.sample(y[:300], draws=1_000, chains=4, random_seed=1).with_data(y)
