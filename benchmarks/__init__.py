@@ -1,0 +1,1 @@
+"""Times bayeshmm beside its peers. Run `python -m benchmarks --help`."""
