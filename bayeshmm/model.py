@@ -173,10 +173,10 @@ class HMM(Spec):
         data: Any,
         *,
         priors: Mapping[str, Any] | None = None,
-        draws: int = 1_000,
+        draws: int | None = None,
         tune: int = 500,
         chains: int = 4,
-        target_accept: float = 0.9,
+        target_accept: float | None = None,
         random_seed: Seed = None,
         cores: int | None = None,
         progressbar: bool | None = None,
@@ -184,7 +184,9 @@ class HMM(Spec):
     ) -> Posterior:
         """Sample the posterior with NUTS, the states summed out.
 
-        The model is compiled once, and then serves any data of the same form.
+        The model is compiled once, and then serves any data of the same form. If neither `draws`
+        nor `target_accept` is given, a quick run that narrowly fails its checks is repeated once,
+        with smaller steps and four times as long, and thinned to the same number of draws.
 
         Parameters
         ----------
@@ -194,9 +196,9 @@ class HMM(Spec):
             PyMC distributions by parameter, as in ``{"mu": pm.Gamma.dist(2, 0.1)}``. The defaults
             follow the data's scale and learn how sticky the chain is.
         draws, tune, chains : int
-            Draws to keep from each chain, steps before them, and the number of chains.
+            Draws to keep from each chain (1,000), steps before them, and the number of chains.
         target_accept : float
-            Higher values take smaller steps, which avoids divergences.
+            Higher values than the default 0.9 take smaller steps, which avoids divergences.
         random_seed : int or Generator, optional
         cores, progressbar
             How many chains run at once (all cores by default), which never changes the result.

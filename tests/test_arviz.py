@@ -84,6 +84,8 @@ def test_sampler_plots():
         assert plot(with_predictive(), **options).viz["figure"].item().axes
 
 
+# ArviZ fits a Pareto tail to the draws, which divides by zero where counts tie.
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:arviz_stats.base.diagnostics")
 @pytest.mark.parametrize("group", ["posterior_predictive", "prior_predictive"])
 @pytest.mark.parametrize("plot", ["rootogram", "interval", "pit", "tstat", "dist_pit"])
 def test_predictive_plots_with_gaps(plot, group):

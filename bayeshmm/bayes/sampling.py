@@ -4,7 +4,7 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, permutations
 from typing import Any, NamedTuple
 
@@ -52,6 +52,13 @@ class Sampler:
     cores: int = 1
     progressbar: bool | None = False
     options: Mapping[str, Any] = field(default_factory=dict)
+    may_retry: bool = False
+    """Whether the user left the length of the run and its steps to us."""
+    thin: int = 1
+
+    def thorough(self) -> "Sampler":
+        """The settings of a second try: as many draws, further apart, from smaller steps."""
+        return replace(self, tune=2 * self.tune, target_accept=0.97, may_retry=False, thin=4)
 
     def run(
         self,
@@ -65,7 +72,7 @@ class Sampler:
         inputs = model_inputs(structure, observations)
         described = {name: given_priors.describe(prior) for name, prior in priors.items()}
         built, engine = _compile(structure, inputs, priors, described)
-        n_stored = self.chains * (self.tune + self.draws) * engine.size
+        n_stored = self.chains * (self.tune + self.draws * self.thin) * engine.size
         check_cells(n_stored, f"Draws of {engine.size:,} unknowns", "Ask for fewer draws.")
         symmetry = Symmetry.of(structure, observations, given_priors.marks(structure, described))
 
@@ -84,12 +91,18 @@ class Sampler:
 
         values, stats = engine.sample(
             self._scatter(engine, inputs, positions[best], logp[best], rng), inputs,
-            draws=self.draws, tune=self.tune, seed=int(rng.integers(2**63)), cores=self.cores,
-            target_accept=self.target_accept, progressbar=self.progressbar, **self.options,
+            draws=self.draws * self.thin, tune=self.tune, seed=int(rng.integers(2**63)),
+            cores=self.cores, target_accept=self.target_accept, progressbar=self.progressbar,
+            **self.options,
         )  # fmt: skip
         params = {
-            name: values[name].reshape(-1, *slot.shape) for name, slot in structure.slots.items()
+            name: values[name][:, :: self.thin].reshape(-1, *slot.shape)
+            for name, slot in structure.slots.items()
         }
+        # A divergence among the draws that are thinned out still counts.
+        diverging = stats["diverging"].reshape(self.chains, self.draws, -1).any(axis=2)
+        stats = {name: value[:, :: self.thin] for name, value in stats.items()}
+        stats["diverging"] = diverging
         return Draws(params, stats, take(candidates, [best]), symmetry, described)
 
     def _scatter(

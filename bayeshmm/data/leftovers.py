@@ -50,6 +50,23 @@ def refuse_stray_rows(table: Table, used: dict[str, Column], sequence: str | Non
         )
 
 
+def shifted_columns_hint(data: object) -> str:
+    """What to add to an error if pandas seems to have moved every column one to the left."""
+    if (
+        isinstance(data, pd.DataFrame)
+        and data.size
+        and data.index.names == [None]
+        and not isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex)
+        and not data.index.equals(pd.RangeIndex(len(data)))
+        and data.iloc[:, -1].isna().all()
+    ):
+        return (
+            " The last column is empty and the index has no name, as happens when a file's lines "
+            "end in a comma: if so, read it with `pd.read_csv(..., index_col=False)`."
+        )
+    return ""
+
+
 def _is_clock(column: Column) -> bool:
     """Tell dates, or numbers that count evenly for longer than chance would allow."""
     if column.dtype.kind in "iuf":

@@ -13,6 +13,7 @@ from bayeshmm.data.columns import Column, as_column, join, take
 from bayeshmm.data.future import future_values, horizon, lengthen
 from bayeshmm.data.grid import Grid
 from bayeshmm.data.layout import lay_out
+from bayeshmm.data.leftovers import shifted_columns_hint
 from bayeshmm.data.rows import Request, collect
 from bayeshmm.data.storage import decode, encode, pack, unpack
 from bayeshmm.data.values import to_covariate, to_labels, to_numbers
@@ -60,8 +61,13 @@ def read(
     )
     if sequence is not None and request.sequence == request.time:
         raise ValueError(f"sequence= and time= both name {sequence!r}. They need a column each.")
-    rows = collect(data, request)
-    return Panel(Request(rows.observed, *request[1:]), *lay_out(rows, request))
+    try:
+        rows = collect(data, request)
+        return Panel(Request(rows.observed, *request[1:]), *lay_out(rows, request))
+    except ValueError as error:
+        if hint := shifted_columns_hint(data):
+            raise ValueError(f"{error}{hint}") from None
+        raise
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -142,16 +142,19 @@ class Bootstrap(Result):
         return super()._qualifiers().assign(n_usable=usable)
 
     def _accounts(self) -> list[str]:
-        events = [f"{self.n_failed} did not converge"] * (self.n_failed > 0)
+        events = [f"{self.n_failed:,} did not converge"] * (self.n_failed > 0)
         for flags, verb in ((self._unvisited, "never visit"), (self._collapsed, "collapse")):
             events += [
-                f"{n} {verb} state {state}" for state, n in enumerate(flags.sum(axis=0)) if n
+                f"{n:,} {verb}{'s' * int(n == 1)} state {state}"
+                for state, n in enumerate(flags.sum(axis=0))
+                if n
             ]
         if not events:
             return []
         return [
-            f"Of {self.n_replicates} replicates, {', '.join(events)}. They give no value for the "
-            "parameters concerned, whose intervals rest on the others: see n_usable in summary()."
+            f"Of {self.n_replicates:,} replicates, {', '.join(events)}. These give no value for "
+            "the parameters concerned, whose intervals rest on the others: see n_usable in "
+            "summary()."
         ]
 
     def _renumbered(self, order: np.ndarray) -> Self:

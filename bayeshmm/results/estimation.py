@@ -26,11 +26,14 @@ from bayeshmm.results.posterior import Posterior
 from bayeshmm.spec import Spec
 
 if TYPE_CHECKING:
-    from bayeshmm.bayes.sampling import Sampler
+    from bayeshmm.bayes.sampling import Draws, Sampler
 
 _EXCERPT = 5_000
 _REFERENCE_DRAWS = 100
 _START_INSIDE = 0.03
+_HOPELESS_R_HAT = 1.1
+_MOST_CELLS_TO_RETRY = 10**9
+"""Gradients times steps times states in the first run: some ten seconds of one core."""
 
 
 def bind(spec: Spec, panel: Panel, given: Any) -> tuple[Structure, Observations]:
@@ -143,8 +146,31 @@ def sample(
         explains_impossible_data(Fit._likeliest_path)(Fit(structure, panel, run.params))
     point = in_order(structure, run.params, observations, Symmetry.of(structure, observations))
     inside = min(_START_INSIDE, structure.n_states / observations.n_steps)
-    draws = sampler.run(structure, observations, move_inside(problem, point, inside), priors, rng)
+    start = move_inside(problem, point, inside)
 
+    def draw(sampler: "Sampler") -> Posterior:
+        draws = sampler.run(structure, observations, start, priors, rng)
+        return _matched(problem, panel, observations, draws)
+
+    result = draw(sampler)
+    doubts = result._diagnose() if diagnose else []
+    if doubts and sampler.may_retry and _worth_retrying(result):
+        result = draw(sampler.thorough())
+        doubts = result._diagnose()
+    return replace(result, _problems=(*doubts, *result._problems))
+
+
+def _worth_retrying(result: Posterior) -> bool:
+    """A longer run cannot join chains that are in different modes, and must not take long."""
+    cells = int(result._stats["n_steps"].sum()) * result._observations.n_steps * result.n_states
+    return cells <= _MOST_CELLS_TO_RETRY and not result._mixing.r_hat.max() > _HOPELESS_R_HAT
+
+
+def _matched(
+    problem: Problem, panel: Panel, observations: Observations, draws: "Draws"
+) -> Posterior:
+    """The draws with one numbering of the states, and what is wrong with those states."""
+    structure = problem.structure
     # The point fit can be a fluke of the data, so a second pass matches draws to their own mean.
     params, reference = draws.params, draws.start
     for _ in range(2):
@@ -169,7 +195,7 @@ def sample(
         "fewer states, or a family that allows for the repeats."
     )
     problems = state_problems(structure, observations, probs, shrunk, collapse)
-    return replace(result, _problems=(*(result._diagnose() if diagnose else ()), *problems))
+    return replace(result, _problems=tuple(problems))
 
 
 @np.errstate(all="ignore")

@@ -39,15 +39,17 @@ def fit_options(
 
 def sampler_options(
     workers: Workers,
-    draws: int = 1_000,
+    draws: int | None = None,
     tune: int = 500,
     chains: int = 4,
-    target_accept: float = 0.9,
+    target_accept: float | None = None,
     **nuts: Any,
 ) -> "Sampler":
     """The arguments of `HMM.sample` as settings."""
+    may_retry = draws is None and target_accept is None
+    target_accept = 0.9 if target_accept is None else target_accept
     counts = (
-        whole_number("draws", draws),
+        whole_number("draws", 1_000 if draws is None else draws),
         whole_number("tune", tune),
         whole_number("chains", chains),
     )
@@ -56,4 +58,4 @@ def sampler_options(
 
     from bayeshmm.bayes.sampling import Sampler
 
-    return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts)
+    return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts, may_retry)

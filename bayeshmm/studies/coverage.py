@@ -218,6 +218,8 @@ def _one_series(study: _Study, seed: np.random.SeedSequence) -> tuple[np.ndarray
     panel = with_observations(structure, truth._panel, series)
     bounds = np.full((len(study.rows), len(study.methods), 2), np.nan)
     fit, divergent = None, False
+    # States are matched on this series: the truth's own data may be a mere placeholder.
+    truth = truth._on(panel)
     for index, method in enumerate(study.methods):
         result: Result
         try:

@@ -127,3 +127,14 @@ def test_partly_missing_rows_give_the_gradient_of_finite_differences():
     differences = optimize.approx_fprime(x, lambda x: float(function(x)[0]), 1e-7)
     assert np.isfinite(differences).all()
     assert_allclose(function(x)[1], differences, rtol=1e-3, atol=1e-3)
+
+
+@short_runs
+def test_a_default_run_that_fails_its_checks_is_repeated_with_smaller_steps(monkeypatch):
+    monkeypatch.setattr("bayeshmm.results.convergence._LEAST_ESS_PER_CHAIN", 10_000)
+    chosen = POISSON.sample(QUAKES, draws=1_000, chains=2, random_seed=1)
+    repeated = POISSON.sample(QUAKES, chains=2, random_seed=1)
+    assert repeated.params.sizes == chosen.params.sizes
+    assert repeated.summary()["ess_bulk"].min() > chosen.summary()["ess_bulk"].min()
+    steps = [float(post.idata["sample_stats"]["step_size"].mean()) for post in (repeated, chosen)]
+    assert steps[0] < 0.8 * steps[1]

@@ -155,7 +155,7 @@ def test_selection_fits_each_size_by_the_same_method():
 @pytest.mark.filterwarnings("ignore:.*replicates.*collapse:bayeshmm.FitWarning")
 def test_replicates_are_refitted_by_the_same_method():
     # Filling a long gap with modes makes states look narrower and more lasting than they are.
-    y, model = with_gaps(series("Normal", 160), slice(80, 140)), bh.HMM(bh.Normal(), 2)
+    y, model = with_gaps(series("Normal", 260), slice(140, 240)), bh.HMM(bh.Normal(), 2)
     fit = model.fit(y, method="em-viterbi", start=FAMILIES["Normal"][1], step_size=20, tol=1e-4)
     shrinkage = {}
     for name, own in {"filling": fit, "exact": model.evaluate(y, fit.params)}.items():

@@ -39,7 +39,7 @@ def post():
 
 
 def draws_of(result, name):
-    values = result.idata["posterior"][name].values
+    values = result.params[name].values
     return values.reshape(-1, *values.shape[2:])
 
 
@@ -54,11 +54,11 @@ def test_any_number_of_results_of_any_size_each_keep_their_own_intervals(fit, bo
     for name, result in {"boot": boot, "post": post}.items():
         own, draws = table[name], draws_of(result, "mu")
         assert_allclose(
-            own.loc[MEANS, ["lower", "upper"]].T, np.quantile(draws, [0.1, 0.9], axis=0)
+            own.loc[MEANS, ["lower", "upper"]].T, np.nanquantile(draws, [0.1, 0.9], axis=0)
         )
-        assert_allclose(own.loc[MEANS, "se"], draws.std(axis=0, ddof=1))
+        assert_allclose(own.loc[MEANS, "se"], np.nanstd(draws, axis=0, ddof=1))
         leaving = draws_of(result, "transition")[:, 0, 1]
-        assert own.loc["transition[0, 1]", "upper"] == pytest.approx(np.quantile(leaving, 0.9))
+        assert own.loc["transition[0, 1]", "upper"] == pytest.approx(np.nanquantile(leaving, 0.9))
     assert_allclose(table.loc[MEANS, ("boot", "estimate")], fit.params["mu"])
     assert_allclose(table.loc[MEANS, ("post", "estimate")], np.median(draws_of(post, "mu"), axis=0))
 
@@ -67,6 +67,7 @@ def test_the_highest_density_interval_is_the_shortest(boot, post):
     table = bh.compare(kind="hdi", boot=boot, post=post).table
     for name, result in {"boot": boot, "post": post}.items():
         ordered = np.sort(draws_of(result, "dwell_time")[:, 0])
+        ordered = ordered[~np.isnan(ordered)]
         span = int(0.9 * len(ordered))
         first = np.argmin(ordered[span:] - ordered[:-span])
         found = table[name].loc["dwell_time[0]", ["lower", "upper"]]
@@ -82,7 +83,7 @@ def test_functions_of_the_parameters_get_intervals_from_every_kind_of_draws(boot
     assert table.index.tolist() == [*MEANS, "ratio", "variance[0]", "variance[1]"]
     for name, result in {"boot": boot, "post": post}.items():
         sigma = draws_of(result, "sigma")
-        ends = np.quantile(np.c_[sigma[:, 0] / sigma[:, 1], sigma**2], [0.05, 0.95], axis=0)
+        ends = np.nanquantile(np.c_[sigma[:, 0] / sigma[:, 1], sigma**2], [0.05, 0.95], axis=0)
         assert_allclose(table[name][["lower", "upper"]][2:].T, ends)
         assert_allclose(result.interval(derived)[["lower", "upper"]].T, ends)
 

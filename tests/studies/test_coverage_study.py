@@ -13,7 +13,7 @@ def test_it_finds_the_known_shortfall_of_wald_intervals_on_few_observations():
     # With five values and an estimated spread, the pivot for the mean is Student's t.
     y = with_gaps(np.arange(12.0), slice(2, 9))
     truth = bh.HMM(bh.Normal(), 1).evaluate(y, {"mu": [3.0], "sigma": [2.0]})
-    study = bh.coverage(truth, methods="wald", n_datasets=250, var_names="mu", random_seed=1)
+    study = bh.coverage(truth, methods="wald", n_datasets=600, var_names="mu", random_seed=1)
     found, z = study.table.loc["mu[0]", "wald"], stats.norm.ppf(0.95)
     exact = 2 * stats.t.cdf(z * np.sqrt(4 / 5), 4) - 1
     assert abs(found["coverage"] - exact) < 3 * found["mc_error"] < 0.9 - exact
