@@ -84,12 +84,12 @@ def test_sampler_plots():
         assert plot(with_predictive(), **options).viz["figure"].item().axes
 
 
-# ArviZ fits a Pareto tail to the draws, which divides by zero where counts tie.
-@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:arviz_stats.base.diagnostics")
 @pytest.mark.parametrize("group", ["posterior_predictive", "prior_predictive"])
 @pytest.mark.parametrize("plot", ["rootogram", "interval", "pit", "tstat", "dist_pit"])
 def test_predictive_plots_with_gaps(plot, group):
-    drawn = getattr(az, f"plot_ppc_{plot}")(with_predictive(), group=group)
+    tree = with_predictive()
+    with np.errstate(invalid="ignore"):  # ArviZ's Pareto fit divides by zero where counts tie.
+        drawn = getattr(az, f"plot_ppc_{plot}")(tree, group=group)
     axes = drawn.viz["figure"].item().axes[0]
     assert axes.has_data()
     assert np.isfinite(axes.dataLim.bounds).all()

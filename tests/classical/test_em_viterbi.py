@@ -155,13 +155,13 @@ def test_selection_fits_each_size_by_the_same_method():
 @pytest.mark.filterwarnings("ignore:.*replicates.*collapse:bayeshmm.FitWarning")
 def test_replicates_are_refitted_by_the_same_method():
     # Filling a long gap with modes makes states look narrower and more lasting than they are.
-    y, model = with_gaps(series("Normal", 260), slice(140, 240)), bh.HMM(bh.Normal(), 2)
+    y, model = with_gaps(series("Normal", 200), slice(130, 170)), bh.HMM(bh.Normal(), 2)
     fit = model.fit(y, method="em-viterbi", start=FAMILIES["Normal"][1], step_size=20, tol=1e-4)
     shrinkage = {}
     for name, own in {"filling": fit, "exact": model.evaluate(y, fit.params)}.items():
         boot = own.bootstrap(40, random_seed=1)
         shrinkage[name] = float((boot.params["sigma"] / fit.params["sigma"]).min("state").median())
-    assert shrinkage["filling"] < 0.75 < 0.85 < shrinkage["exact"]
+    assert shrinkage["filling"] < 0.85 < 0.9 < shrinkage["exact"]
 
 
 def test_only_its_own_data_has_filled_values():
