@@ -1,12 +1,11 @@
-"""Three low-level tools that let LLVM keep the recursions in registers and vectorise them."""
+"""How the kernels are compiled, and an exponential that LLVM can vectorise."""
 
 import math
 from typing import Any
 
 import numba
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 # No flag here assumes away NaN or infinity: -inf is an ordinary log-density.
 _OPTIONS: dict[str, Any] = {
@@ -17,28 +16,14 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz"},
 }
 kernel = numba.njit(**_OPTIONS)
-_intrinsic: Any = intrinsic  # Its stub leaves the typing context in the signature.
+intrinsic: Any = extending.intrinsic  # Its stub leaves the typing context in the signature.
 inlined = numba.njit(inline="always", error_model="numpy")
 
 _LN2 = math.log(2.0)
 _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(12, -1, -1))
 
 
-@_intrinsic
-def _stack_pointer(typing_context: Any, length: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.alloca(context.get_value_type(types.float64), size=args[0])
-
-    return types.CPointer(types.float64)(types.intp), generate
-
-
-@inlined
-def stack_vector(length: int) -> np.ndarray:
-    """An uninitialised vector that lives until the calling kernel returns."""
-    return numba.carray(_stack_pointer(length), length)
-
-
-@_intrinsic
+@intrinsic
 def _float_from_bits(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(types.float64))

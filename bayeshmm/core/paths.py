@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshmm.core.machine import inlined, kernel, matrix_index, stack_vector
+from bayeshmm.core.lanes import best_sum, stack_vector
+from bayeshmm.core.machine import inlined, kernel, matrix_index
 
 
 @kernel
@@ -22,7 +23,7 @@ def viterbi(
 ) -> None:
     """Fill `path` (B, T) with the likeliest paths, and `scores` (B, T, K) with log delta."""
     n = len(states)
-    current, ahead = stack_vector(n), stack_vector(n)
+    current, ahead = stack_vector(states), stack_vector(states)
     for b in range(len(table)):
         own_rows, matrices = rows[b % len(rows)], log_transition[b]
         start = 0
@@ -34,28 +35,27 @@ def viterbi(
                         ahead[j] = log_initial[b, j]
                 else:
                     g = matrix_index(matrices, moves, step)
-                    for j in range(n):
-                        ahead[j] = current[0] + matrices[g, 0, j]
-                    for i in range(1, n):
-                        for j in range(n):
-                            through = current[i] + matrices[g, i, j]
-                            ahead[j] = through if through > ahead[j] else ahead[j]
+                    best_sum(states, current, matrices, g, ahead)
                 row = np.uint64(own_rows[t])
                 for j in range(n):
                     current[j] = ahead[j] + table[b, j, row]
                     scores[b, t, j] = current[j]
 
             # Finding each predecessor again costs K a step, where storing them all costs K^2.
-            state = np.uint64(0)
+            state, reached, density = np.uint64(0), 0.0, 0.0
             for step in range(end - 1, start - 1, -1):
                 t, last = np.uint64(step), step == end - 1
                 g = np.uint64(0) if last else matrix_index(matrices, moves, step + 1)
-                best, following = -np.inf, state
-                for i in range(n):
-                    through = scores[b, t, i] + (0.0 if last else matrices[g, i, following])
-                    if through > best:
-                        best, state = through, np.uint64(i)
+                # Mostly the path stays, which one sum confirms.
+                stayed = scores[b, t, state] + matrices[g, state, state] + density
+                if last or stayed != reached:
+                    best, following = -np.inf, state
+                    for i in range(n):
+                        through = scores[b, t, i] + (0.0 if last else matrices[g, i, following])
+                        if through > best:
+                            best, state = through, np.uint64(i)
                 path[b, t] = state
+                reached, density = scores[b, t, state], table[b, state, np.uint64(own_rows[t])]
             start = end
 
 

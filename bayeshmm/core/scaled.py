@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayeshmm.core.machine import inlined, kernel, matrix_index, stack_vector, vector_exp
+from bayeshmm.core.lanes import add_outer, product, stack_matrix, stack_vector
+from bayeshmm.core.machine import inlined, kernel, matrix_index, vector_exp
 
 FLOOR = 1e-150
 TRUSTED = 1e-130
@@ -69,7 +70,7 @@ def forward(
     and `rescale` (T,) the factor that was applied on entering each step.
     """
     n = len(states)
-    current, ahead = stack_vector(n), stack_vector(n)
+    current, ahead = stack_vector(states), stack_vector(states)
     loglik, removed = 0.0, 1.0
     start = 0
     for end in ends:
@@ -80,11 +81,7 @@ def forward(
                     ahead[j] = initial[j]
             else:
                 g = matrix_index(transition, moves, step)
-                for j in range(n):
-                    ahead[j] = current[0] * transition[g, 0, j]
-                for i in range(1, n):
-                    for j in range(n):
-                        ahead[j] += current[i] * transition[g, i, j]
+                product(states, current, transition, g, ahead)
 
             # Rescaling only when needed keeps divisions and logarithms out of most steps.
             small = False
@@ -145,8 +142,13 @@ def backward(
     visits to each row, starts and moves. `betas` (T, K) gets the backward probabilities.
     """
     n = len(states)
-    beta, carried = stack_vector(n), stack_vector(n)
-    counting = weights.size > 0
+    beta, carried = stack_vector(states), stack_vector(states)
+    # The matrix and its latest counts are held transposed, so that both go by rows.
+    reverse, tally = stack_matrix(states), stack_matrix(states)
+    for i in range(n):
+        for j in range(tally.shape[2]):
+            tally[0, i, j] = 0.0
+    counting, varying, stale = weights.size > 0, len(transition) > 1, True
     start = 0
     for end in ends:
         total = 0.0
@@ -170,21 +172,20 @@ def backward(
             if step == start:
                 break
             g = matrix_index(transition, moves, step)
-            for i in range(n):
-                onward = 0.0
-                for j in range(n):
-                    onward += transition[g, i, j] * carried[j]
-                beta[i] = onward
-            if counting:
+            if stale:
+                stale = varying
                 for i in range(n):
-                    before = alpha[np.uint64(step - 1), i]
                     for j in range(n):
-                        counts[g, i, j] += before * carried[j]
+                        reverse[0, j, i] = transition[g, i, j]
+            product(states, carried, reverse, 0, beta)
+            if counting:
+                add_outer(states, carried, alpha, step - 1, tally)
+            if counting and (varying or step == start + 1):
+                for i in range(n):
+                    for j in range(n):
+                        counts[g, i, j] += tally[0, j, i] * reverse[0, j, i]
+                        tally[0, j, i] = 0.0
         if counting:
             for j in range(n):
                 first[j] += alpha[start, j]
         start = end
-    for matrix in range(np.uint64(len(counts))):
-        for i in range(n):
-            for j in range(n):
-                counts[matrix, i, j] *= transition[matrix, i, j]

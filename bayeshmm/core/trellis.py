@@ -14,7 +14,7 @@ NO_MOVES = np.zeros(0, dtype=np.int32)
 # Compiling for one more number of states takes seconds, once: worth it on long series only.
 _ALWAYS_SPECIALISED = (2, 3)
 _SPECIALISE_FROM_STEPS = 5_000
-_MOST_SPECIALISED_STATES = 64
+_MOST_SPECIALISED_STATES = 16
 
 # Scaled messages are exact in their logarithms too when no move is rarer than this.
 _SMALLEST_SAFE_MOVE = 1e-35
@@ -24,6 +24,10 @@ _NO_VECTORS, _NO_MATRICES, _NO_STACKS = (
     np.zeros((1, 0, 0)),
     np.zeros((1, 0, 0, 0)),
 )
+
+# glibc hands freed arrays back to the system, and each EM step then pays for fresh pages, until it
+# has seen one this large freed. These pages are never touched.
+np.empty(30 << 20, dtype=np.uint8)
 
 
 class Counts(NamedTuple):
