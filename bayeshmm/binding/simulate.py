@@ -14,6 +14,8 @@ from bayeshmm.parameters import Params
 
 # Gibbs sweeps between states and gaps under autoregression, after an almost exact first draw.
 _SWEEPS = 2
+_MARGIN = 10
+"""Observed steps around a gap whose states those sweeps may change."""
 
 
 def simulate(
@@ -61,28 +63,65 @@ def complete(
     `params` holds one set, or `n`. A value whose covariates are unknown stays NaN.
     """
     trellis = encode(structure, observations).trellis(params)
-    pairs = list(zip(structure.blocks, observations.cells, strict=True))
     if not any(block.family.n_lags for block in structure.blocks):
         paths = trellis.sample_paths(n, rng, steps)
-        return paths, [_fill_independent(b, params, c.at(steps), paths, rng) for b, c in pairs]
+        at_steps = zip(structure.blocks, (c.at(steps) for c in observations.cells), strict=True)
+        return paths, [_fill_independent(b, params, cells, paths, rng) for b, cells in at_steps]
+
+    kept, observations, held = _windows(structure, observations, steps)
+    pairs = list(zip(structure.blocks, observations.cells, strict=True))
 
     def fill(paths: np.ndarray) -> list[np.ndarray]:
         return [
             _fill(block, params, cells, observations.ends, paths, rng) for block, cells in pairs
         ]
 
-    paths = trellis.sample_paths(n, rng)
+    paths = trellis.sample_paths(n, rng, kept)
     values = fill(paths)
     if any(autoregression.lacks_lags(cells) for _, cells in pairs):
         repeated = {name: np.resize(v, (n, *v.shape[1:])) for name, v in params.items()}
+        if held.any():
+            known = -1 if observations.known is None else observations.known
+            observations = replace(observations, known=np.where(held, paths, known))
         for _ in range(_SWEEPS):
             lagged = [
                 y if b.family.n_lags else c.y for (b, c), y in zip(pairs, values, strict=True)
             ]
-            filled = structure.with_values(observations, lagged)
-            paths = encode(structure, filled).trellis(repeated).sample_paths(n, rng)
+            trellis = encode(structure, structure.with_values(observations, lagged)).trellis(
+                repeated
+            )
+            if held.any():  # A window starts in its held state, whatever a sequence starts in.
+                trellis.initial = np.ones(trellis.initial.shape)
+            paths = trellis.sample_paths(n, rng)
             values = fill(paths)
-    return paths[:, steps], [y[:, :, steps] for y in values]
+    wanted = np.searchsorted(kept, steps)
+    return paths[:, wanted], [y[:, :, wanted] for y in values]
+
+
+def _windows(
+    structure: Structure, observations: Observations, steps: np.ndarray
+) -> tuple[np.ndarray, Observations, np.ndarray]:
+    """The stretches of an autoregression that bear on `steps`, given the states at their edges.
+
+    Returns their steps, those as sequences of their own, and which of them are such edges. Where
+    that would save little, it returns everything, with no edges.
+    """
+    from scipy import ndimage
+
+    n_lags = max(block.family.n_lags for block in structure.blocks)
+    pairs = zip(structure.blocks, observations.cells, strict=True)
+    unknown = np.logical_or.reduce([~cells.seen() for block, cells in pairs if block.family.n_lags])
+    unknown[steps] = True
+    near = ndimage.maximum_filter1d(unknown, 2 * (n_lags + _MARGIN) + 1)
+    stretch = np.cumsum(~near | (positions(observations.ends) == 0))
+    kept = np.flatnonzero(near & np.isin(stretch, stretch[steps]))
+    if not 0 < len(kept) < observations.n_steps / 2:
+        return np.arange(observations.n_steps), observations, np.zeros(1, dtype=bool)
+    ends = np.append(np.flatnonzero(np.diff(stretch[kept])) + 1, len(kept))
+    window = replace(observations.at(kept), ends=ends)
+    held = positions(ends) < n_lags
+    held[ends - 1] = ~np.isin(kept[ends - 1] + 1, observations.ends) | held[ends - 1]
+    return kept, structure.with_values(window, [cells.y for cells in window.cells]), held
 
 
 def on_paths(values: Params, paths: np.ndarray) -> Params:

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import bayeshmm as bh
@@ -115,3 +116,22 @@ def test_the_posterior_agrees_with_the_fit():
     wald, posterior = table["wald"], table["posterior"]
     assert ((wald["estimate"] - posterior["estimate"]).abs() < 0.6 * wald["se"]).all(), table
     assert (posterior["se"] / wald["se"]).between(0.75, 1.33).all(), table
+
+
+def test_draws_from_windows_of_a_long_series_equal_those_from_all_of_it(monkeypatch):
+    chain = {"initial": [1.0, 0.0], "transition": [[0.9, 0.1], [0.2, 0.8]]}
+    params = {**chain, "mu": [0.0, 1.5], "sigma": [1.0, 0.5], "ar": [[0.7, -0.2], [0.3, 0.2]]}
+    model = bh.HMM(bh.Normal(ar=2), 2)
+    y = model.simulate(params, 400, random_seed=3)["y"].to_numpy(copy=True)
+    y[[90, 91, 93, 250, 398]] = np.nan
+    fit = model.evaluate([y[:200], y[200:]], params)
+
+    def summaries():
+        draws = np.hstack(
+            [fit.sample_missing(6_000, random_seed=1), fit.sample_forecast(3, 6_000, random_seed=2)]
+        )
+        return draws.mean(axis=0), draws.std(axis=0)
+
+    windowed = summaries()
+    monkeypatch.setattr("bayeshmm.binding.simulate._MARGIN", 1_000)
+    assert_allclose(windowed, summaries(), atol=0.07)
