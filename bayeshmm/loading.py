@@ -183,7 +183,7 @@ class _Reader:
                 {key: pd.Series(column, dtype=column.dtype) for key, column in columns.items()},
                 index=pd.RangeIndex(about["n_rows"]),
             )
-            designs[name] = Design(formula, training, "saved row {}".format)
+            designs[name] = Design(formula, training, len(training), "saved row {}".format)
             _require(
                 list(designs[name].terms) == about["terms"],
                 f"the formula {formula.text!r} does not give the terms {about['terms']}",

@@ -106,7 +106,9 @@ class Encoded:
 
     def _table_without_gappy(self, params: Params) -> np.ndarray:
         shape = n_sets(params), self.structure.n_states
-        table = np.zeros((*shape, self.n_rows))
+        table = np.empty((*shape, self.n_rows))
+        leading = isinstance(self.where[0], slice) and 0 not in self.gappy
+        table[..., len(self.cells[0]) * leading :] = 0.0  # The first block overwrites the rest.
         for index, block in enumerate(self.structure.blocks):
             if index in self.gappy:
                 continue

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayeshmm.binding.block import Block
 from bayeshmm.binding.cells import Cells, Observations, first_steps
@@ -168,7 +169,8 @@ class Structure:
         )
         rows = None
         if design := self.designs.get("transition"):
-            rows = design.rows(panel.frame(design.formula.columns), _entered(panel), panel.locate)
+            columns = panel.covariates(design.formula.columns)
+            rows = design.rows(columns, _entered(panel), panel.locate)
         return Observations(cells, ends, rows, self._known_states(panel))
 
     def _known_states(self, panel: Panel) -> np.ndarray | None:
@@ -207,7 +209,7 @@ def _entered(panel: Panel) -> np.ndarray:
 
 def _learn_design(spec: Spec, name: str, panel: Panel, needed: np.ndarray) -> Design:
     formula = spec.formulas[name]
-    return Design.learn(formula, panel.frame(formula.columns), needed, panel.locate)
+    return Design.learn(formula, panel.covariates(formula.columns), needed, panel.locate)
 
 
 def _lag_centre(family: Family, y: np.ndarray) -> float:
@@ -248,19 +250,21 @@ def _cells(block: Block, panel: Panel, y: np.ndarray, predict: np.ndarray | None
     if not names and not block.designs:
         return cells
 
-    frame, ready = panel.frame(dict.fromkeys(names)), cells.seen()
+    columns, ready = panel.covariates(dict.fromkeys(names)), cells.seen()
     if predict is not None or block.family.n_lags:  # Later rows depend on a gap through their lags.
-        ready |= frame.notna().all(axis=1).to_numpy()
+        ready |= ~np.logical_or.reduce([pd.isna(column) for column in columns.values()])
     if predict is not None:
         ready[predict] = True
     for name in by_column:
-        if (lacking := ready & frame[name].isna().to_numpy()).any():
+        if (lacking := ready & pd.isna(columns[name])).any():
             raise ValueError(
                 f"Column {name!r} is missing at {panel.locate(int(lacking.argmax()))}, where "
                 f"{block.columns[0]!r} needs it. Fill it in (for a forecast, with covariates=), "
                 "or set that observation to NaN."
             )
-    rows = {name: design.rows(frame, ready, panel.locate) for name, design in block.designs.items()}
+    rows = {
+        name: design.rows(columns, ready, panel.locate) for name, design in block.designs.items()
+    }
     return replace(cells, rows=rows, ready=ready)
 
 

@@ -10,6 +10,7 @@ from bayeshmm.chain.stationary import dwell_time, stationary_distribution, stati
 from bayeshmm.core.trellis import Counts, log
 from bayeshmm.parameters import CONSTRAINTS, Params, Slot, n_sets, normalise
 from bayeshmm.parameters.chart import backtrack
+from bayeshmm.parameters.constraints import row_sums
 
 SIMPLEX = CONSTRAINTS["simplex"]
 _NO_COUNT = 1e-12
@@ -124,7 +125,7 @@ class Chain:
 
 def proportions(slot: Slot, counts: np.ndarray, params: Params) -> np.ndarray:
     """Normalise expected counts. A row with none keeps its current value."""
-    total = np.add.reduce(counts, axis=-1, keepdims=True)
+    total = row_sums(counts)
     if total.min() > _NO_COUNT:
         return slot.repair(counts / total)
     return slot.repair(np.where(total > _NO_COUNT, counts / (total + 1e-300), params[slot.name]))

@@ -1,5 +1,6 @@
 """The M-step of an emission family: its closed form if that applies, or one Newton step."""
 
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -56,6 +57,12 @@ def _closed_form(
     return updated
 
 
+@lru_cache(maxsize=16)
+def _chart(*slots: Slot) -> Chart:
+    """Every step of a run has the same slots."""
+    return Chart(slots)
+
+
 class _Site(NamedTuple):
     """One number that the density depends on, and the coefficients that make it up."""
 
@@ -80,7 +87,7 @@ class _Ascent:
     ) -> None:
         self.block, self.cells = block, cells
         self.weights = weights.array * ~idle[..., None] if idle.any() else weights.array
-        self.chart = Chart(slots[name] for name, slot in block.slots.items() if not slot.pooled)
+        self.chart = _chart(*(slots[name] for name, slot in block.slots.items() if not slot.pooled))
         self.sites = [site for p in block.family.parameters for site in self._sites(p, slots)]
 
     def _sites(self, parameter: Parameter, slots: dict[str, Slot]) -> list[_Site]:
@@ -178,6 +185,8 @@ class _Ascent:
             if slot.bounds is None or np.ndim(slot.unit) or "covariance" in slot.constraint.name:
                 continue
             ids, value = self.chart.ids[slot.name], params[slot.name]
+            if ((value > slot.bounds[0]) & (value < slot.bounds[1])).all():
+                continue
             push = gradient[:, ids]
             stuck = ((value <= slot.bounds[0]) & (push < 0)) | (
                 (value >= slot.bounds[1]) & (push > 0)

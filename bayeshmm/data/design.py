@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from pandas.api.types import infer_dtype
 from .formula import Factor, Formula, evaluate
 
 Locate = Callable[[int], str]
+type Columns = Mapping[str, Any] | pd.DataFrame
 
 _NUMBER = re.compile(r"\s*[<>$€£]?\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*%?\s*")
 _DATE = re.compile(r"\s*(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d)([ T]\d.*)?")
@@ -56,17 +57,14 @@ class Design:
         ``standard_coef @ to_raw`` gives coefficients in the user's units; `from_raw` undoes it.
     typical_offset : float
         The mean offset over the learned rows.
-    training : DataFrame
-        The learned rows of the formula's columns. Learning from them rebuilds this design.
     """
 
-    def __init__(self, formula: Formula, training: pd.DataFrame, locate: Locate) -> None:
+    def __init__(self, formula: Formula, columns: Columns, n_rows: int, locate: Locate) -> None:
         self.formula = formula
-        self.training = training
+        self._columns, self._n_rows = columns, n_rows
         self._learned: dict[str, dict] = {}  # knots and means, by expression
         self._levels: dict[str, tuple] = {}  # by factor
         self._factors = {factor.name: factor for term in formula.terms for factor in term}
-        columns = {name: training[name] for name in formula.columns}
         self._numeric = formula.numeric.union(
             factor.column
             for factor in self._factors.values()
@@ -77,21 +75,24 @@ class Design:
         for factor in self._factors.values():
             if factor.categorical or (factor.column and factor.column not in self._numeric):
                 self._levels[factor.name] = self._learn_levels(factor, data, locate)
-        self.terms, raw = self._raw(data, len(training), locate)
+        self.terms, raw = self._raw(data, n_rows, locate)
         self._learn_scaling(raw)
-        offset = self._offset(data, len(training), locate)
+        offset = self._offset(data, n_rows, locate)
         self.typical_offset = float(offset.mean()) if formula.offsets else 0.0
 
+    @cached_property
+    def training(self) -> pd.DataFrame:
+        """The learned rows of the formula's columns. Learning from them rebuilds this design."""
+        return pd.DataFrame(self._columns, index=pd.RangeIndex(self._n_rows))
+
     @classmethod
-    def learn(
-        cls, formula: Formula, frame: pd.DataFrame, needed: np.ndarray, locate: Locate
-    ) -> Design:
+    def learn(cls, formula: Formula, frame: Columns, needed: np.ndarray, locate: Locate) -> Design:
         """Learn knots, levels and scaling from the rows where the predictor is used.
 
         Parameters
         ----------
         formula : Formula
-        frame : DataFrame
+        frame : DataFrame or dict of arrays
             One row a step.
         needed : ndarray of bool
             Where the predictor is used. The other rows may hold anything.
@@ -101,11 +102,9 @@ class Design:
         at = np.flatnonzero(needed)
         if formula.columns and not at.size:
             raise ValueError(f"No row of the data informs the formula {formula.text!r}.")
-        columns = {name: column.array for name, column in _select(formula, frame, at).items()}
-        training = pd.DataFrame(columns, index=pd.RangeIndex(at.size), copy=False)
-        return cls(formula, training, lambda i: locate(int(at[i])))
+        return cls(formula, _select(formula, frame, at), at.size, lambda i: locate(int(at[i])))
 
-    def rows(self, frame: pd.DataFrame, needed: np.ndarray, locate: Locate) -> Rows:
+    def rows(self, frame: Columns, needed: np.ndarray, locate: Locate) -> Rows:
         """Build the standardised matrix, offset and group codes; the arguments are as in `learn`.
 
         A row that is not needed is the average row, with offset 0 and group 0.
@@ -123,7 +122,7 @@ class Design:
             data = self._read(_select(formula, frame, at), where)
             _, raw = self._raw(data, at.size, where)
             raw -= self._mean
-            matrix[at, 1:] = raw @ self._whiten
+            matrix[slice(None) if at.size == len(needed) else at, 1:] = raw @ self._whiten
             if offset is not None:
                 offset[at] = self._offset(data, at.size, where)
             if group is not None:
@@ -168,18 +167,18 @@ class Design:
                 frame[name] = self.training[name].value_counts().index[0]
         return pd.DataFrame(frame)
 
-    def _read(self, columns: dict[str, pd.Series], locate: Locate) -> dict[str, np.ndarray]:
+    def _read(self, columns: Columns, locate: Locate) -> dict[str, np.ndarray]:
         """Each column as an array of floats or of labels, with nothing missing."""
         data = {}
-        for name, column in columns.items():
-            if (missing := pd.isna(column.array)).any():
+        for name in self.formula.columns:
+            if (missing := np.asarray(pd.isna(column := columns[name]))).any():
                 raise ValueError(
                     f"Covariate {name!r} is missing at {locate(int(missing.argmax()))}, where the "
                     "model needs it. Fill it in (by interpolation, say); for a forecast, pass "
                     "its future values in covariates=."
                 )
             numeric = name in self._numeric
-            data[name] = _numbers(name, column, locate) if numeric else column.to_numpy(object)
+            data[name] = _numbers(name, column, locate) if numeric else np.asarray(column, object)
         return data
 
     def _compute(self, factor: Factor, data: dict, locate: Locate) -> np.ndarray:
@@ -198,7 +197,7 @@ class Design:
 
     def _learn_levels(self, factor: Factor, data: dict, locate: Locate) -> tuple:
         values = self._compute(factor, data, locate)
-        levels = _levels(self.training[factor.column] if factor.column else pd.Series(values))
+        levels = _levels(self._columns[factor.column] if factor.column else values)
         if factor.levels is not None:
             levels = tuple(dict.fromkeys(level for level in factor.levels if level in levels))
             _factor_codes(factor, values, levels, locate)
@@ -278,20 +277,30 @@ class Design:
         self.from_raw[1:, 0], self.from_raw[1:, 1:] = self._mean, (r * spread).T
 
 
-def _select(formula: Formula, frame: pd.DataFrame, at: np.ndarray) -> dict[str, pd.Series]:
-    """The formula's columns at the given rows."""
+def _select(formula: Formula, frame: Columns, at: np.ndarray) -> dict[str, Any]:
+    """The formula's columns at the given rows: floats as arrays, which is quicker, or Series."""
     for name in formula.columns:
-        if name not in frame.columns:
-            close = get_close_matches(name, [str(column) for column in frame.columns], n=1)
+        if name not in frame:
+            close = get_close_matches(name, [str(column) for column in frame], n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "Forecasts take it in covariates=."
             raise ValueError(
                 f"The formula {formula.text!r} needs a column {name!r}, which is absent. {hint}"
             )
-    return {name: frame[name].take(at) for name in formula.columns}
+    columns = {name: frame[name].take(at) for name in formula.columns}
+    return {
+        name: column if _is_floats(column) else pd.Series(column).reset_index(drop=True)
+        for name, column in columns.items()
+    }
 
 
-def _is_factor(column: pd.Series) -> bool:
+def _is_floats(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == np.float64
+
+
+def _is_factor(column: Any) -> bool:
     """Whether a column holds labels, as opposed to numbers or dates, even ones left as text."""
+    if _is_floats(column):
+        return False
     if isinstance(column.dtype, pd.CategoricalDtype):
         if infer_dtype(column.cat.categories) != "string":
             return True
@@ -303,7 +312,9 @@ def _is_factor(column: pd.Series) -> bool:
     return n_numbers == 0 or 2 * n_numbers < len(labels)
 
 
-def _numbers(name: str, column: pd.Series, locate: Locate) -> np.ndarray:
+def _numbers(name: str, column: Any, locate: Locate) -> np.ndarray:
+    if _is_floats(column):
+        return column
     kind = infer_dtype(column.cat.categories if column.dtype == "category" else column)
     if kind in _NUMBER_KINDS:
         return column.to_numpy(float)
@@ -320,7 +331,7 @@ def _numbers(name: str, column: pd.Series, locate: Locate) -> np.ndarray:
     )
 
 
-def _levels(column: pd.Series) -> tuple:
+def _levels(column: Any) -> tuple:
     """The values that occur, sorted or in the order of the categories; 2.0 is written 2."""
     levels = pd.Categorical(column).remove_unused_categories().categories.tolist()
     return tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in levels)

@@ -146,14 +146,18 @@ class Panel:
         """
         return to_labels(self._column(str(name)), str(name), self._grid.find, categories)
 
-    def frame(self, names: Iterable[str]) -> pd.DataFrame:
-        """Give covariates, a row for each step: numbers as float64, and labels as they came."""
+    def covariates(self, names: Iterable[str]) -> dict[str, Column]:
+        """Give covariates, an entry for each step: numbers as float64, and labels as they came."""
         columns = {}
         for name in map(str, names):
             column = self._column(name)
             labelled = name == self.sequence_name and column.dtype.kind == "O"
             columns[name] = column if labelled else to_covariate(column, name, self._grid.find)
-        return pd.DataFrame(columns, index=pd.RangeIndex(self.n_steps), copy=True)
+        return columns
+
+    def frame(self, names: Iterable[str]) -> pd.DataFrame:
+        """Give a copy of those covariates as a frame."""
+        return pd.DataFrame(self.covariates(names), pd.RangeIndex(self.n_steps), copy=True)
 
     def locate(self, step: int) -> str:
         """Point at a step for a message, as in "row 12 (year 1912)". Rows count from 0."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,8 +75,8 @@ def as_table(data: Any, sequence: str | None = None, time: str | None = None) ->
     if isinstance(data, pd.Series):
         return _one_column(data, data.name, data.index)
     if isinstance(data, pd.DataFrame):
-        names = [str(label) for label in data.columns]
-        return Table(names, lambda i: as_column(data.iloc[:, i]), len(data), data.index)
+        names = [str(label) for label in data.columns.tolist()]
+        return Table(names, partial(_frame_column, data), len(data), data.index)
     if isinstance(data, pd.Index | ExtensionArray):
         return _one_column(data, getattr(data, "name", None))
     if library(data) == "xarray":
@@ -103,6 +104,12 @@ def as_table(data: Any, sequence: str | None = None, time: str | None = None) ->
             raise ValueError("The rows differ in length. Mark missing cells with None or NaN.")
         return _by_position(list(zip(*items, strict=True)), len(items))
     return _one_column(items, None)
+
+
+def _frame_column(frame: pd.DataFrame, position: int) -> Column:
+    label = frame.columns[position]
+    quick = isinstance(label, str) and frame.columns.is_unique  # iloc takes twice as long.
+    return as_column(frame[label] if quick else frame.iloc[:, position])
 
 
 def _one_column(values: Any, name: Any, index: pd.Index | None = None) -> Table:

@@ -15,6 +15,7 @@ from bayeshmm.data.columns import Column, distinct, is_missing, show, take
 # Given a mask of bad entries, finds the first in the user's order and says where it is.
 type Finder = Callable[[np.ndarray], tuple[int, str]]
 
+_GAP_CODE = 256
 PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 _WRITTEN_NUMBER = re.compile(r"\W*\d[\d.,'\s]*\W*")
 
@@ -115,13 +116,25 @@ def to_labels(
 
 def _symbols(column: Column) -> tuple[np.ndarray, list]:
     """Give codes into a list of symbols, in which None stands for an unused code."""
-    small = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
-    if small and column.min() >= 0 and column.max() < 1024:
+    if (codes := _small_integers(column)) is not None:
         # Small integers are their own codes, and counting them is faster than hashing.
-        codes = column.astype(np.intp, copy=False)
-        return codes, [code if n else None for code, n in enumerate(np.bincount(codes).tolist())]
+        counts = np.bincount(codes).tolist()
+        return codes, [code if n and code < _GAP_CODE else None for code, n in enumerate(counts)]
     codes, values = distinct(column)
     return codes, [plain(value) for value in values]
+
+
+def _small_integers(column: Column) -> np.ndarray | None:
+    """Give the values, with `_GAP_CODE` for NaN, if all are whole numbers from 0 to below it."""
+    if not isinstance(column, np.ndarray) or column.dtype.kind not in "iuf":
+        return None
+    if not (np.fmin.reduce(column) >= 0 and np.fmax.reduce(column) < _GAP_CODE):
+        return None
+    if column.dtype.kind != "f":
+        return column.astype(np.intp, copy=False)
+    filled = np.fmin(column, _GAP_CODE)
+    codes = filled.astype(np.intp)
+    return codes if (codes == filled).all() else None
 
 
 def plain(value: Any) -> Any:

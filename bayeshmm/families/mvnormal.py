@@ -7,7 +7,8 @@ import numpy as np
 
 from bayeshmm.families.base import Family, location_prior, scale_prior
 from bayeshmm.families.normal import LOG_ROOT_2PI, NORMAL
-from bayeshmm.families.statistics import Summary, Weights, cache_sized
+from bayeshmm.families.quadratic import add_moments, whitened_density
+from bayeshmm.families.statistics import Summary, Weights
 from bayeshmm.parameters import Parameter, Params, Prior
 
 _CONSTRAINTS = {"full": "covariance", "diag": "diagonal covariance"}
@@ -44,19 +45,22 @@ class MvNormal(Family):
 
     def log_density(self, y: np.ndarray, mu: Any, cov: Any) -> np.ndarray:
         result = np.empty((max(len(y), len(mu)), mu.shape[1], y.shape[2]))
-        for rows, seen, deviation in _by_pattern(y, mu):
+        for rows, seen, values, centre in _by_pattern(y, mu):
             factor = np.linalg.cholesky(cov[:, :, 0][..., seen[:, None], seen])
-            white = np.linalg.inv(factor) @ deviation
-            log_sds = np.log(np.diagonal(factor, axis1=-2, axis2=-1)) + LOG_ROOT_2PI
-            squares = np.einsum("bkdn,bkdn->bkn", white, white)
-            result[..., rows] = -0.5 * squares - log_sds.sum(axis=-1, keepdims=True)
+            peak = -(np.log(factor.diagonal(0, -2, -1)) + LOG_ROOT_2PI).sum(axis=-1)
+            whole = isinstance(rows, slice)
+            density = result if whole else np.empty((*result.shape[:2], len(rows)))
+            whitened_density(values, centre, *_packed(np.linalg.inv(factor), peak), density)
+            if not whole:
+                result[..., rows] = density
         return result
 
     def marginal(self, column: int, y: np.ndarray, **params: Any) -> tuple[Family, Params]:
         mu, cov = params["mu"], params["cov"][:, :, 0]
         others = np.where(np.arange(y.shape[-1]) == column, np.nan, y)
         mean, sd = np.empty((2, max(len(y), len(mu)), mu.shape[1], y.shape[2]))
-        for rows, seen, deviation in _by_pattern(others, mu):
+        for rows, seen, values, centre in _by_pattern(others, mu):
+            deviation = values[:, None] - centre[..., None]
             slopes, residual = _regression(cov, seen)
             mean[..., rows] = mu[..., column] + (slopes[:, :, column, None] @ deviation)[:, :, 0]
             sd[..., rows] = np.sqrt(residual[..., column, column, None])
@@ -64,16 +68,18 @@ class MvNormal(Family):
 
     def estimate(self, y: np.ndarray, weights: Weights, mu: Any, cov: Any) -> dict[str, Any]:
         """One EM step: missing cells enter through their conditional means and covariance."""
-        first, second = 0.0, 0.0
-        for part in cache_sized((*weights.array.shape[:2], y.shape[2])):
-            for rows, seen, deviation in _by_pattern(y[:, :, part], mu):
-                share = weights.array[..., part][:, :, None, rows]
-                sums, squares = deviation @ share.mT, (deviation * share) @ deviation.mT
-                if len(seen) < y.shape[-1]:
-                    slopes, residual = _regression(cov[:, :, 0], seen)
-                    unseen = residual * share.sum(axis=-1, keepdims=True)
-                    sums, squares = slopes @ sums, slopes @ squares @ slopes.mT + unseen
-                first, second = first + sums, second + squares
+        first: Any = 0.0
+        second: Any = 0.0
+        for rows, seen, values, centre in _by_pattern(y, mu):
+            share = np.ascontiguousarray(weights.array[..., rows])
+            sums = np.zeros((*share.shape[:2], len(seen), 1))
+            squares = np.zeros((*share.shape[:2], len(seen), len(seen)))
+            add_moments(values, centre, share, sums.reshape(sums.shape[:3]), squares)
+            if len(seen) < y.shape[-1]:
+                slopes, residual = _regression(cov[:, :, 0], seen)
+                unseen = residual * share.sum(axis=-1)[..., None, None]
+                sums, squares = slopes @ sums, slopes @ squares @ slopes.mT + unseen
+            first, second = first + sums, second + squares
         shift = first / weights.total[..., None]
         spread = second / weights.total[..., None] - shift * shift.mT
         return {"mu": mu + shift.mT, "cov": (spread + spread.mT)[:, :, None] / 2}
@@ -120,18 +126,23 @@ class MvNormal(Family):
         return {**chosen, **super().config()}
 
 
-def _by_pattern(y: np.ndarray, mu: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray]]:
-    """For each pattern of gaps: its rows, its seen columns, and (B, K, seen, rows) deviations."""
-    values, centre = y.mT, mu.mT
-    gaps = np.isnan(values[0, 0])
+def _by_pattern(y: np.ndarray, mu: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    """For each pattern of gaps: its rows, its seen columns, and their values and means."""
+    values, centre = y[:, 0].mT, mu[:, :, 0]
+    gaps = np.isnan(values[0])
     if not gaps.any():
-        yield slice(None), np.arange(len(gaps)), values - centre
+        yield slice(None), np.arange(len(gaps)), *_packed(values, centre)
         return
     order = np.lexsort(gaps)
     changes = np.flatnonzero((gaps[:, order[1:]] != gaps[:, order[:-1]]).any(axis=0)) + 1
     for rows in np.split(order, changes):
         seen = np.flatnonzero(~gaps[:, rows[0]])
-        yield rows, seen, values.take(rows, axis=-1)[:, :, seen] - centre[:, :, seen]
+        yield rows, seen, *_packed(values.take(rows, axis=-1)[:, seen], centre[:, :, seen])
+
+
+def _packed(*arrays: np.ndarray) -> list[np.ndarray]:
+    """Arrays in the one layout that the kernels are compiled for."""
+    return [np.ascontiguousarray(array, dtype=float) for array in arrays]
 
 
 def _regression(cov: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

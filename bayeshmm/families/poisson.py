@@ -27,9 +27,10 @@ class Poisson(Family):
     pymc_name = "Poisson"
 
     def log_density(self, y: np.ndarray, mu: Any) -> np.ndarray:
-        if mu.min() == 0:
-            return special.xlogy(y, mu) - mu - special.gammaln(y + 1)
-        return y * np.log(mu) - mu - special.gammaln(y + 1)
+        result = special.xlogy(y, mu) if mu.min() == 0 else y * np.log(mu)
+        result -= mu
+        result -= special.gammaln(y + 1)
+        return result
 
     def cdf(self, y: np.ndarray, mu: Any) -> np.ndarray:
         return special.pdtr(y, mu)

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeshmm.parameters.constraints import row_sums
+
 _RESOLUTION_SAMPLE = 2_000
 
 
@@ -43,7 +45,7 @@ class Weights:
 
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
-        self.total = np.add.reduce(array, axis=2, keepdims=True) + 1e-300
+        self.total = row_sums(array) + 1e-300
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each state's weighted mean (B, K, 1) of values that broadcast to (B, K, n)."""

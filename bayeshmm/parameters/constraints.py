@@ -8,9 +8,16 @@ RAREST = 1e-30
 """EM holds probabilities above this, so that they can recover and the scaled pass stays exact."""
 
 
+def row_sums(values: np.ndarray) -> np.ndarray:
+    """Sums over the last axis, which is kept. NumPy's own sum is slow over many short rows."""
+    if values.size < 500:
+        return np.add.reduce(values, axis=-1, keepdims=True)
+    return np.einsum("...i->...", values)[..., None]
+
+
 def normalise(weights: np.ndarray) -> np.ndarray:
     """Divide by the sum over the last axis."""
-    return weights / np.add.reduce(weights, axis=-1, keepdims=True)
+    return weights / row_sums(weights)
 
 
 class Constraint:

@@ -15,6 +15,7 @@ from bayeshmm.classical.health import check_fittable, collapsed, snap_to_boundar
 from bayeshmm.classical.problem import Problem
 from bayeshmm.classical.search import Search
 from bayeshmm.classical.starts import move_inside
+from bayeshmm.core.trellis import ImpossibleDataError
 from bayeshmm.data import Panel
 from bayeshmm.labels import Symmetry, in_order, matching_cost, permute, tidy, unwrap
 from bayeshmm.parameters import Params, n_sets, take
@@ -28,7 +29,7 @@ from bayeshmm.spec import Spec
 if TYPE_CHECKING:
     from bayeshmm.bayes.sampling import Draws, Sampler
 
-_EXCERPT = 5_000
+_EXCERPT = 10_000
 _REFERENCE_DRAWS = 100
 _START_INSIDE = 0.03
 _HOPELESS_R_HAT = 1.1
@@ -114,10 +115,13 @@ def _state_problems(
 ) -> list[str]:
     structure, excerpt = data.structure, observations.excerpt(_EXCERPT)
     trellis = (data if excerpt is observations else encode(structure, excerpt)).trellis(params)
-    probs = trellis.smoothed()[0, excerpt.counted()] if np.isfinite(trellis.loglik()[0]) else None
+    try:
+        probs = trellis.smoothed()[0].compress(excerpt.counted(), axis=0)
+    except ImpossibleDataError:  # Stretches joined up can make a forbidden move.
+        probs = None
     if probs is None or (excerpt is not observations and thin_states(structure, probs).any()):
         excerpt = observations
-        probs = data.trellis(params).smoothed()[0, observations.counted()]
+        probs = data.trellis(params).smoothed()[0].compress(observations.counted(), axis=0)
     collapse = (
         "collapsed onto one or a few values, where the likelihood has no real maximum, and no "
         "start found a sound fit. Use fewer states, a shared scale, or sample()."

@@ -52,7 +52,7 @@ def state_problems(
     elif structure.n_states > 1:
         problems += _repeated_values(structure, observations, probs)
     if (thin := ~shrunk & thin_states(structure, probs)).any():
-        visits = probs.sum(axis=0)[thin].max()
+        visits = _visits(probs)[thin].max()
         support = "one observation or none" if visits < 1.5 else f"about {visits:.0f} observations"
         problems.append(
             f"{states_named(thin)}: the estimates rest on {support}. Use fewer states, or check "
@@ -63,7 +63,11 @@ def state_problems(
 
 def thin_states(structure: Structure, probs: np.ndarray) -> np.ndarray:
     """(K,) states with no more observations than a family has parameters."""
-    return probs.sum(axis=0) < 0.5 + max(len(block.family.parameters) for block in structure.blocks)
+    return _visits(probs) < 0.5 + max(len(block.family.parameters) for block in structure.blocks)
+
+
+def _visits(probs: np.ndarray) -> np.ndarray:
+    return np.ones(len(probs)) @ probs  # Many times quicker than a sum down short rows.
 
 
 def _confused_states(probs: np.ndarray) -> list[str]:
@@ -71,10 +75,10 @@ def _confused_states(probs: np.ndarray) -> list[str]:
     together = probs.T @ probs
     # This is 0 if no step is in doubt between the two, and 1 if every step is equally so.
     size = np.sqrt(np.diagonal(together)) + 1e-300
-    overlap = together / np.outer(size, size)
-    present = probs.sum(axis=0) >= 1
-    pairs = np.argwhere(np.triu(overlap > _CONFUSED, 1) & np.outer(present, present))
-    if not len(pairs):
+    overlap = together / (size[:, None] * size)
+    visits, close = _visits(probs), zip(*np.nonzero(overlap > _CONFUSED), strict=True)
+    pairs = [(i, j) for i, j in close if i < j and min(visits[i], visits[j]) >= 1]
+    if not pairs:
         return []
     names = "; ".join(f"{i} and {j}" for i, j in pairs[:6])
     return [
@@ -92,7 +96,7 @@ def _repeated_values(
         if block.family.support not in ("real", "positive"):
             continue
         for index, name in enumerate(block.columns):
-            y = cells.column(index)[0, 0, counted]
+            y = cells.column(index)[0, 0][counted]
             seen = np.sort(y[~np.isnan(y)])
             # A value that fills more than half of the rows is the middle one.
             repeats = y == seen[len(seen) // 2] if len(seen) else np.zeros(0, dtype=bool)
