@@ -152,6 +152,17 @@ def in_order(
     structure: Structure, params: Params, observations: Observations, symmetry: Symmetry
 ) -> Params:
     """Number the states of one parameter set by the model's key, as far as constraints allow."""
+    rank = key_ranks(structure, params, observations)
+    order = np.argsort(rank)[None]
+    if not symmetry.complete:
+        order = symmetry.cheapest(((np.arange(len(rank))[:, None] - rank) ** 2.0)[None])
+    if (order[0] != np.arange(order.shape[1])).any():
+        params = permute(structure, params, order)
+    return tidy(structure, params)
+
+
+def key_ranks(structure: Structure, params: Params, observations: Observations) -> np.ndarray:
+    """(K,) each state's place in the order of the model's key, for one parameter set."""
     keys: list[np.ndarray] = []
     for block, cells in zip(structure.blocks, observations.cells, strict=True):
         typical = block.typical(params)
@@ -164,13 +175,7 @@ def in_order(
         # Means that differ by rounding alone must leave the choice to the next key.
         size = 1e-6 * (np.ptp(own[0]) + np.abs(own[-1]).min() * (len(own) > 1)) or 1.0
         keys.extend([np.round((own[0] - own[0].min()) / size), *own[1:]])
-    order = np.lexsort(keys[::-1])[None]
-    if not symmetry.complete:
-        rank = np.argsort(order[0])
-        order = symmetry.cheapest(((np.arange(len(rank))[:, None] - rank) ** 2.0)[None])
-    if (order[0] != np.arange(order.shape[1])).any():
-        params = permute(structure, params, order)
-    return tidy(structure, params)
+    return np.argsort(np.lexsort(keys[::-1]))
 
 
 def matching_cost(

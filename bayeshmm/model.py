@@ -203,7 +203,8 @@ class HMM(Spec):
         cores, progressbar
             How many chains run at once (all cores by default), which never changes the result.
         **nuts
-            Further settings for ``nutpie.sample``, such as ``maxdepth``.
+            Settings for ``nutpie.sample``: `maxdepth`, `mindepth`, `adaptation`, `initial_step`
+            and `max_energy_error`.
 
         Warns
         -----
@@ -227,13 +228,15 @@ class HMM(Spec):
         data, priors
             As in `sample`.
         """
-        structure, observations = Structure.learn(self, self.read(data))
+        panel = self.read(data)
+        structure, observations = Structure.learn(self, panel)
         check_fittable(structure, observations)
 
         from bayeshmm.bayes import build, given_priors, inputs
 
         priors = given_priors.check(structure, priors)
-        arrays = inputs.model_inputs(structure, observations)
+        scales = estimation.prior_scales(structure, panel, observations)
+        arrays = inputs.model_inputs(structure, observations, scales)
         return build.build(structure, arrays, priors, dynamic=False).model
 
     def _repr_html_(self) -> str:

@@ -195,6 +195,10 @@ def _checked_moves(transition: Any, n_states: int) -> Any:
     if transition is None or isinstance(transition, str):
         return transition
     allowed = np.asarray(transition)
+    if allowed.ndim == 2 and len(allowed) == allowed.shape[1] != n_states:
+        raise ValueError(
+            f"transition= is a matrix for {len(allowed)} states, and so cannot serve {n_states}."
+        )
     if allowed.shape != (n_states, n_states) or not np.isin(allowed, (0, 1)).all():
         raise ValueError(
             f"transition= is a formula, or a {n_states} x {n_states} boolean matrix of the moves "

@@ -15,7 +15,7 @@ import pandas as pd
 import bayeshmm as bh
 from benchmarks import prior_study_tables as tables
 from benchmarks.prior_study_candidates import CANDIDATES
-from benchmarks.prior_study_scenarios import CHAINS, scenarios
+from benchmarks.prior_study_scenarios import CHAINS, SEPARATION, scenarios
 
 METHODS = ("posterior", "bootstrap", "wald")
 SHORT = {"chains": 1, "draws": 400, "tune": 300}
@@ -23,10 +23,10 @@ FULL = {"chains": 4, "draws": 1_000, "tune": 500}
 N_REPLICATES = 200
 
 
-def intervals(scenario, seed, methods, **options):
+def intervals(scenario, seed, methods, separation=SEPARATION, **options):
     """A row for each method and parameter, on the one series that `seed` gives."""
     rng = np.random.default_rng(seed)
-    truth = scenario.draw_truth(rng)
+    truth = scenario.draw_truth(rng, separation)
     names = [name for name in ("mu", "sigma", "transition") if name in truth.params]
     study = bh.coverage(
         truth, methods=methods, var_names=names, n_datasets=1, random_seed=rng, cores=1,
@@ -51,6 +51,12 @@ def confirm(scenario, seed):
     return intervals(scenario, seed, METHODS, n_replicates=N_REPLICATES, **SHORT)
 
 
+def far_apart(scenario, seed):
+    """States that are narrow beside the series as a whole: 3 to 1,000 standard deviations apart."""
+    apart = np.exp(np.random.default_rng([*seed, 1]).uniform(np.log(3), np.log(1_000)))
+    return intervals(scenario, seed, METHODS, (apart, apart), n_replicates=N_REPLICATES, **SHORT)
+
+
 def at_full_length(scenario, seed):
     """A run as long as the user's has ten times the short one's chances to diverge."""
     return intervals(scenario, seed, ["posterior"], **FULL)
@@ -63,6 +69,7 @@ STAGES = {
     ),
     "confirm": (3, scenarios(), confirm, tables.confirming),
     "mixed": (4, scenarios(chains=["mixed"], gaps=["none"]), confirm, tables.confirming),
+    "apart": (5, scenarios(n_steps=[100], gaps=["scattered"]), far_apart, tables.confirming),
     "full": (6, scenarios(), at_full_length, tables.confirming),
 }  # fmt: skip
 

@@ -244,7 +244,8 @@ def _as_observed(observed: Any, discrete: bool) -> TensorVariable:
         if discrete and (values % 1 > 0).any():
             bad = values[values % 1 > 0][0]
             raise ValueError(f"The emission is discrete, but `observed` holds {bad}.")
-        observed = pt.as_tensor(values)
+        # One column is a series: as many series of one step would leave out every move.
+        observed = pt.as_tensor(values[:, 0] if values.shape[1:] == (1,) else values)
     if observed.ndim == 0:
         raise ValueError("`observed` must be a series, with time on its last axis.")
     return observed

@@ -55,6 +55,8 @@ _KNOWN = {
 
 def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, TensorVariable]:
     """Refuse priors that name no parameter, or do not fit it."""
+    if not isinstance(priors, Mapping | None):
+        raise TypeError('priors= is a dict by parameter, as in {"mu": pm.Gamma.dist(2, 0.1)}.')
     slots = {n: s for n, s in structure.slots.items() if s.n_free and not n.endswith("_effect")}
     levels = ("regime_", "inner_") if structure.spec.nested else ("",)
     names = [*slots, *(f"{level}stickiness" for level in levels)]
@@ -84,6 +86,18 @@ def check(structure: Structure, priors: Mapping[str, Any] | None) -> dict[str, T
                 f"The prior for {name!r} has shape {own}, which does not fit {shape}.{needs}"
             )
     return dict(priors or {})
+
+
+def confining_transform(prior: TensorVariable, slot: Slot) -> Any:
+    """The transform that cuts a prior off where its parameter cannot go, if it reaches there."""
+    transform, outside = {
+        "positive": (pm.distributions.transforms.log, [-1e-9]),
+        "non-negative": (pm.distributions.transforms.log, [-1e-9]),
+        "probability": (pm.distributions.transforms.logodds, [-1e-9, 1 + 1e-9]),
+    }.get(slot.constraint.name, (None, []))
+    with np.errstate(all="ignore"):
+        densities = [pm.logp(prior, pt.full(prior.shape, x)).eval(mode=BY_NUMPY) for x in outside]
+    return transform if np.isfinite(densities).any() else None
 
 
 def describe(prior: TensorVariable) -> dict[str, Any]:

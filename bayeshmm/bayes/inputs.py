@@ -1,6 +1,7 @@
 """Every number in the PyMC model that follows the data: the data itself, and prior constants."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +14,18 @@ from bayeshmm.binding.encoded import encode
 from bayeshmm.binding.structure import Structure
 from bayeshmm.data.design import Rows
 from bayeshmm.families.statistics import Summary
-from bayeshmm.parameters import Params
+from bayeshmm.parameters import Params, Prior
 
 _LAG_WIDTH = 0.5
 _SLOPE_SHARE = 0.7
 _EFFECT_SHARE = 0.4
 
 
-def model_inputs(structure: Structure, observations: Observations) -> Params:
-    """Arrays by name. Their lengths vary with the data, and their numbers of axes do not."""
+def model_inputs(structure: Structure, observations: Observations, tightest: Params) -> Params:
+    """Arrays by name. Their lengths vary with the data, and their numbers of axes do not.
+
+    The default priors are stretched to reach the `tightest` states of a point fit.
+    """
     summaries, inputs, whole = structure.summarise(observations), {}, list(observations.cells)
     for index, block in enumerate(structure.blocks):
         if lacks_lags(whole[index]):
@@ -45,7 +49,7 @@ def model_inputs(structure: Structure, observations: Observations) -> Params:
         columns = np.arange(data.n_rows)[where]
         kept = np.flatnonzero(np.isin(columns, used))
         own = {**_cell_inputs(cells.at(kept)), "where": np.searchsorted(used, columns[kept])}
-        own.update(_prior_constants(block, summary))
+        own.update(_prior_constants(block, summary, tightest))
         inputs.update({block.prefix + name: value for name, value in own.items()})
     if data.chain_rows is not None:
         inputs.update(_design_inputs("transition", data.chain_rows))
@@ -78,9 +82,25 @@ def _cell_inputs(cells: Cells) -> Params:
     return inputs
 
 
-def _prior_constants(block: Block, summary: Summary) -> Params:
+def _stretched(prior: Prior, extreme: Any, side: int) -> Prior:
+    """Move one end of the prior's central 95% out to `extreme`, if that lies beyond it.
+
+    States can be far narrower than the whole series, and a Normal tail would pull them wider.
+    """
+    # Rounding keeps the prior the same from one point fit to the next.
+    beyond = np.maximum(np.ceil(2 * side * (extreme - prior.centre) / prior.width) / 2 - 2, 0)
+    return Prior(prior.centre + side * prior.width * beyond / 2, prior.width * (1 + beyond / 4))
+
+
+def _prior_constants(block: Block, summary: Summary, tightest: Params) -> Params:
     constants = {"ar_centre": 0.0, "ar_width": _LAG_WIDTH}
-    for name, (centre, width) in block.family.priors(summary).items():
+    priors = dict(block.family.priors(summary))
+    for parameter in block.family.parameters:
+        if side := {"scale": -1, "concentration": 1}.get(parameter.role or ""):
+            prior = Prior(*priors[parameter.name])
+            extreme = tightest.get(block.prefix + parameter.name, prior.centre)
+            priors[parameter.name] = _stretched(prior, extreme, side)
+    for name, (centre, width) in priors.items():
         if design := block.designs.get(name):
             intercept = np.arange(len(design.terms)) == 0
             constants[f"{name}_effect_sd_width"] = _EFFECT_SHARE * width

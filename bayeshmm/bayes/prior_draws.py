@@ -15,10 +15,13 @@ from bayeshmm.labels import Symmetry, in_order
 from bayeshmm.limits import check_cells
 from bayeshmm.parameters import Params, join
 
+_MOST_TRIES = 100
+
 
 def prior_draws(
     structure: Structure,
     observations: Observations,
+    tightest: Params,
     priors: Mapping[str, Any],
     symmetry: Symmetry,
     n: int,
@@ -33,14 +36,19 @@ def prior_draws(
                 f"The prior for {name!r} is improper, so it has no draws. Use "
                 "predictive='posterior', or a proper prior."
             )
-    graphs = build(structure, model_inputs(structure, observations), priors, dynamic=False).params
+    inputs = model_inputs(structure, observations, tightest)
+    graphs = build(structure, inputs, priors, dynamic=False).params
     draw = pm.compile(
         [], list(graphs.values()), random_seed=int(rng.integers(2**63)), mode=BY_NUMPY
     )
-    sets = []
+    sets, given = [], [structure.slots[name] for name in priors if name in structure.slots]
     with np.errstate(all="ignore"):
-        for _ in range(n):
+        for _ in range(_MOST_TRIES * n):
             values = (np.array(value, dtype=float)[None] for value in draw())
             params = dict(zip(graphs, values, strict=True))
-            sets.append(in_order(structure, params, observations, symmetry))
-    return join(sets)
+            # A user's prior is cut off where its parameter cannot go.
+            if all(slot.constraint.holds(params[slot.name]) for slot in given):
+                sets.append(in_order(structure, params, observations, symmetry))
+            if len(sets) == n:
+                return join(sets)
+    raise ValueError(f"The priors for {list(priors)} lie almost wholly on impossible values.")

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
+from bayeshmm.bayes.given_priors import confining_transform
 from bayeshmm.parameters import Params, Slot, n_sets
 
 # The log-odds of staying are Normal around a stickiness that all states share and the data sets.
@@ -55,7 +56,7 @@ class Variables:
                 np.where(slot.free, alone, 0.0 if slot.fixed is None else slot.fixed)
             )
         if slot.name in self.given:
-            value = self._own(slot.name, slot.shape[slot.shared :], slot.dims[slot.shared :])
+            value = self._own(slot.name, slot.shape[slot.shared :], slot.dims[slot.shared :], slot)
             self.locators[slot.name] = lambda _, public, __: public[slot.name]
         elif slot.constraint.name == "simplex":
             moves = slot.dims[-1].startswith("to_")
@@ -88,10 +89,15 @@ class Variables:
         shifts = pt.concatenate([self.constant(f"{prefix}gap_unit") * standard, [0.0]])
         return shifts[self.constant(f"{prefix}gap_of")]
 
-    def _own(self, name: str, shape: tuple[int, ...], dims: tuple[str, ...]) -> Any:
+    def _own(
+        self, name: str, shape: tuple[int, ...], dims: tuple[str, ...], slot: Slot | None = None
+    ) -> Any:
         prior = self.given[name]
         batch = shape[: len(shape) - prior.owner.op.ndim_supp]
-        return pm.modelcontext(None).register_rv(change_dist_size(prior, batch), name, dims=dims)
+        transform = None if slot is None else confining_transform(prior, slot)
+        options = {} if transform is None else {"default_transform": transform}
+        sized = change_dist_size(prior, batch)
+        return pm.modelcontext(None).register_rv(sized, name, dims=dims, **options)
 
     def _standard(self, slot: Slot, locate: Locator) -> Any:
         """A standard Normal for each free entry, spread over the slot's shape."""

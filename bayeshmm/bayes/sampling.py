@@ -65,11 +65,12 @@ class Sampler:
         structure: Structure,
         observations: Observations,
         start: Params,
+        tightest: Params,
         priors: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Draws:
         """Sample from around `start`, one parameter set away from every boundary."""
-        inputs = model_inputs(structure, observations)
+        inputs = model_inputs(structure, observations, tightest)
         described = {name: given_priors.describe(prior) for name, prior in priors.items()}
         built, engine = _compile(structure, inputs, priors, described)
         n_stored = self.chains * (self.tune + self.draws * self.thin) * engine.size

@@ -117,6 +117,15 @@ class Observations:
             c.column(i)[:, 0] for c, n in zip(self.cells, widths, strict=True) for i in range(n)
         ]
 
+    def same_values(self, other: "Observations") -> bool:
+        """Whether both have the same columns of values, and the same sequences."""
+        own, others = self.columns(), other.columns()
+        return (
+            len(own) == len(others)
+            and np.array_equal(self.ends, other.ends)
+            and all(np.array_equal(a, b, equal_nan=True) for a, b in zip(own, others, strict=True))
+        )
+
     def at(self, steps: Any) -> "Observations":
         """A slice of steps, or an increasing array of them, joined up within their sequences."""
         if isinstance(steps, slice):

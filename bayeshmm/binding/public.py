@@ -141,6 +141,8 @@ def _check_names(structure: Structure, given: Mapping[str, Any]) -> None:
 
 def _checked(structure: Structure, slot: Slot, given: Any, starting: bool) -> np.ndarray:
     if hasattr(given, "dims"):
+        if not starting:
+            _check_same_terms(structure, slot, given)
         given = _by_label(structure, slot, given)
     value = np.array(given, dtype=float, order="C")
     if value.shape == slot.shape[1:] and (slot.shared or slot.shape[0] == 1 or value.ndim == 0):
@@ -165,6 +167,24 @@ def _checked(structure: Structure, slot: Slot, given: Any, starting: bool) -> np
     if slot.shared and (value != value[:1]).any():
         raise ValueError(f"{slot.name!r} is shared, so it cannot differ between states.")
     return value
+
+
+def _check_same_terms(structure: Structure, slot: Slot, array: Any) -> None:
+    """Refuse a result's coefficients on data that gives their terms another meaning."""
+    design = structure.designs.get(slot.name.removesuffix("_coef"))
+    if design is None:
+        return
+    terms = array.coords.get(slot.dims[-1])
+    if terms is not None and set(terms.values.tolist()) != set(design.terms):
+        cause = f"the terms {terms.values.tolist()}, but this data gives {list(design.terms)}"
+    elif array.attrs.get("basis", design.basis) != design.basis:
+        cause = "knots or centres that were learned from other data"
+    else:
+        return
+    raise ValueError(
+        f"{slot.name!r} is for {cause}. Use the result's with_data(), which keeps the fitted "
+        "terms; its simulate() then draws new series."
+    )
 
 
 def _by_label(structure: Structure, slot: Slot, array: Any) -> Any:

@@ -18,6 +18,7 @@ _FEW_IN_A_COMPONENT = 9.0
 _CHANCE_GAIN = 2.5
 """Times the logarithm of the number of observations."""
 _AT_BOUND = 1.001
+_ENOUGH_FOR_A_SCALE = 4.5
 
 
 class NoAnswerError(ValueError):
@@ -105,6 +106,25 @@ def _spreads(slot: Slot, value: np.ndarray, floor: Any) -> np.ndarray:
         value = np.sqrt(np.abs(np.linalg.eigvalsh(value / np.multiply.outer(floor, floor))[..., 0]))
         return value.reshape(*value.shape[:2], -1)
     return (value / floor).reshape(*value.shape[:2], -1)
+
+
+def tightest(problem: Problem, params: Params) -> Params:
+    """By parameter, the logarithm of the least scale or greatest concentration of a sound state."""
+    weights, found = problem.data.trellis(params).counts().weights[0], {}
+    sound = ~collapsed(problem, params)[0]
+    for block, where in zip(problem.structure.blocks, problem.data.where, strict=True):
+        states = sound & (weights[:, where].sum(axis=1) > _ENOUGH_FOR_A_SCALE)
+        for parameter in block.family.parameters if states.any() else ():
+            if parameter.role not in ("scale", "concentration"):
+                continue
+            value = block.typical(params)[parameter.name][0, states]
+            if "covariance" in parameter.constraint:
+                value = np.sqrt(np.diagonal(value, 0, -2, -1)).reshape(-1, value.shape[-1])
+            else:
+                value = value.ravel()
+            extreme = value.min(axis=0) if parameter.role == "scale" else value.max(axis=0)
+            found[block.prefix + parameter.name] = np.log(extreme)
+    return found
 
 
 def on_boundary(problem: Problem, params: Params) -> Params:

@@ -49,6 +49,9 @@ def _collect(grid: Grid, columns: dict[str, Column], request: Request, data: Any
     """Read the new data, which need not repeat the time and sequence columns."""
     assert request.observed is not None
     members = split_sequences(data, len(request.observed))
+    one_each = grid.listed and isinstance(data, list) and len(data) == len(grid.ends) > 1
+    if members is None and one_each and all(np.shape(part) == (1,) for part in data):
+        members = data = [pd.Series(part) for part in data]
     table = as_table(data if members is None else members[0], request.sequence, request.time)
     time = grid.time_name if grid.times is not None and table.has(grid.time_name) else None
     sequence = request.sequence if request.sequence and table.has(request.sequence) else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import cached_property, reduce
+from hashlib import sha256
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -84,6 +85,13 @@ class Design:
     def training(self) -> pd.DataFrame:
         """The learned rows of the formula's columns. Learning from them rebuilds this design."""
         return pd.DataFrame(self._columns, index=pd.RangeIndex(self._n_rows))
+
+    @cached_property
+    def basis(self) -> str:
+        """A short name for the knots and means that the terms learned, or "" if there are none."""
+        numbers = [x for state in self._learned.values() for x in _numbers_in(state)]
+        text = " ".join(f"{number:.8g}" for number in numbers)
+        return sha256(text.encode()).hexdigest()[:12] if numbers else ""
 
     @classmethod
     def learn(cls, formula: Formula, frame: Columns, needed: np.ndarray, locate: Locate) -> Design:
@@ -291,6 +299,13 @@ def _select(formula: Formula, frame: Columns, at: np.ndarray) -> dict[str, Any]:
         name: column if _is_floats(column) else pd.Series(column).reset_index(drop=True)
         for name, column in columns.items()
     }
+
+
+def _numbers_in(state: Any) -> list[float]:
+    if isinstance(state, dict):
+        return [number for value in state.values() for number in _numbers_in(value)]
+    values = np.ravel(state)
+    return (np.round(values, 10) + 0.0).tolist() if values.dtype.kind == "f" else []
 
 
 def _is_floats(column: Any) -> bool:

@@ -234,13 +234,15 @@ def _split_terms(text: str) -> list[list[str]]:
     from formulaic.parser.algos.tokenize import tokenize
 
     tokens = [(token.kind and token.kind.value, token.token) for token in tokenize(text)]
-    for (before, _), (kind, token) in pairwise([(None, ""), *tokens]):
+    for (before, previous), (kind, token) in pairwise([(None, ""), *tokens]):
         if kind == "operator" and "~" in token:  # formulaic would run a left-hand side's code
             raise ValueError("give only the right-hand side, as in '~ x'.")
         if kind == "operator" and "|" in token:
             raise ValueError(f"{_ONLY_INTERCEPTS}.")
         if token in ("**", "^") and before in ("name", "python"):  # it would silently mean x
             raise ValueError("write a power inside I(), as in I(x**2).")
+        if previous.endswith("-") and token.startswith("offset("):  # it would silently be dropped
+            raise ValueError("put the sign inside, as in + offset(-x).")
         if token == ".":
             raise ValueError("name the covariates instead of writing '.'.")
     terms: Any = formulaic.Formula(text)

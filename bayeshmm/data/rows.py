@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayeshmm.data.columns import Column, is_missing, join
-from bayeshmm.data.leftovers import refuse_stray_rows, refuse_unsplit
+from bayeshmm.data.leftovers import refuse_ignored_clock, refuse_stray_rows, refuse_unsplit
 from bayeshmm.data.tables import UNNAMED, Table, as_table, split_sequences
 from bayeshmm.data.times import looks_like_time
 
@@ -97,6 +97,8 @@ def pick(table: Table, request: Request) -> Rows:
             columns[name] = table.get(name)
     if times is None and len(table.names) > len(columns):
         refuse_stray_rows(table, columns, sequence)
+        if sequence is None and request.step != "row":
+            refuse_ignored_clock(table, columns)
     sequences = table.get(sequence) if sequence else None
     return Rows(observed, columns, table.n_rows, table.row_labels, sequences, times, time_name)
 

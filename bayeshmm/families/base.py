@@ -165,8 +165,15 @@ class Family:
     def pymc_logp(self, y: Any, **params: Any) -> Any:
         """The log-density as a PyTensor graph."""
         import pymc as pm
+        import pytensor.tensor as pt
 
-        return pm.logp(getattr(pm, self.pymc_name).dist(**params), y)
+        make = getattr(pm, self.pymc_name).dist
+        distribution = make(**params)
+        # PyMC derives the density of these from a graph whose size is the parameters'.
+        if isinstance(distribution.owner.op, pm.distributions.SymbolicRandomVariable):
+            y, *values = pt.broadcast_arrays(y, *params.values())
+            distribution = make(**dict(zip(params, values, strict=True)))
+        return pm.logp(distribution, y)
 
     def config(self) -> dict[str, Any]:
         """The keyword arguments that rebuild this family."""

@@ -136,10 +136,11 @@ class NormalMixture(Family):
         return {"component": range(self.n_components), **self.component.coords(columns, None)}
 
     def pymc_logp(self, y: Any, **params: Any) -> Any:
-        if not self.multivariate:
-            return super().pymc_logp(y, **params)
+        import pymc as pm
         import pytensor.tensor as pt
 
+        if not self.multivariate:
+            return pm.logp(pm.NormalMixture.dist(**params), y)
         w, mu, cov = (params.pop(name) for name in ("w", "mu", "cov"))
         parts = [
             self.component.pymc_logp(y, mu=mu[:, :, index], cov=cov[:, :, index], **params)

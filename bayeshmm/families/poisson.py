@@ -9,6 +9,8 @@ from bayeshmm.families.base import Family, mean_prior
 from bayeshmm.families.statistics import Summary, Weights
 from bayeshmm.parameters import Parameter, Prior
 
+_LARGE = 1e6
+
 
 class Poisson(Family):
     """Counts with mean `mu`.
@@ -27,6 +29,15 @@ class Poisson(Family):
     pymc_name = "Poisson"
 
     def log_density(self, y: np.ndarray, mu: Any) -> np.ndarray:
+        if mu.max() > _LARGE:  # The plain terms nearly cancel, and their rounding would show.
+            peak = special.xlogy(y, y) - y - special.gammaln(y + 1)
+            ratio = (mu - y) / np.maximum(y, 1)
+            near = special.xlog1py(y, np.maximum(ratio, -0.5))
+            return (
+                peak
+                - (mu - y)
+                + np.where(ratio > -0.5, near, special.xlogy(y, mu / np.maximum(y, 1)))
+            )
         result = special.xlogy(y, mu) if mu.min() == 0 else y * np.log(mu)
         result -= mu
         result -= special.gammaln(y + 1)

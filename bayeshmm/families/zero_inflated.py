@@ -31,7 +31,10 @@ class ZeroInflated(Family):
 
     def __init__(self, family: Family, **settings: Any) -> None:
         wrappable = ("count", "positive", "non-negative", "unit")
-        if isinstance(family, ZeroInflated) or getattr(family, "support", "") not in wrappable:
+        if (
+            isinstance(family, type | ZeroInflated)
+            or getattr(family, "support", "") not in wrappable
+        ):
             raise ValueError(
                 "ZeroInflated wraps a family of counts or of positive values, such as Poisson() "
                 f"or Gamma(), not {family!r}."

@@ -14,9 +14,12 @@ from bayeshmm.binding.public import centre
 from bayeshmm.binding.structure import Structure
 from bayeshmm.core.trellis import ImpossibleDataError, Trellis
 from bayeshmm.data import Panel
-from bayeshmm.labels import Symmetry, matching_cost, permute
+from bayeshmm.labels import Symmetry, key_ranks, matching_cost, permute
 from bayeshmm.parallel import checkpoint
 from bayeshmm.parameters import Params, n_sets, take
+
+_NO_COUNTERPART = 2.0
+"""Log-density lost per observation: for Normal states, two standard deviations apart."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,11 +56,7 @@ class Base:
         data
             New series in any form that `HMM.fit` takes. A column of known states may be left out.
         """
-        known = self.model.known_states
-        if known is not None and isinstance(data, pd.Series | pd.DataFrame):
-            data = pd.DataFrame(data)
-            data = data if known in data else data.assign(**{known: np.nan})
-        names = self._structure.observed
+        data, names = self._with_known_states(data), self._structure.observed
         by_name = len(names) > 1 or names[0] in getattr(data, "columns", ())
         return self._on(self.model.read(data, names if by_name else None))
 
@@ -69,13 +68,14 @@ class Base:
         data
             Later rows. Each joins its own sequence.
         """
-        return self._on(self._panel.append(data))
+        return self._on(self._panel.append(self._with_known_states(data)))
 
     def align(self, reference: "Base") -> Self:
         """The same result, with its states numbered like those of `reference`.
 
-        Each state takes the number of the reference state whose data it explains best. States
-        that a constraint or a prior tells apart keep their numbers.
+        Each state takes the number of the reference state whose data it explains best. If the
+        data differs so much that some state finds no counterpart, the lowest goes with the lowest,
+        and so on. States that a constraint or a prior tells apart keep their numbers.
         """
         if reference.n_states != self.n_states:
             raise ValueError(
@@ -90,7 +90,24 @@ class Base:
         probs = reference._trellis(reference._centre).smoothed()[0]
         cost = matching_cost(self._structure, self._centre, observations, probs)
         order = self._symmetry.cheapest(cost)
+        if not self._observations.same_values(observations):
+            own = matching_cost(
+                reference._structure, reference._centre, reference._observations, probs
+            )
+            if (np.diagonal(cost[0][:, order[0]]) - np.diagonal(own[0]) > _NO_COUNTERPART).any():
+                theirs, ours = (
+                    key_ranks(r._structure, r._centre, r._observations) for r in (reference, self)
+                )
+                order = self._symmetry.cheapest(((theirs[:, None] - ours) ** 2.0)[None])
         return self if (order == np.arange(self.n_states)).all() else self._renumbered(order)
+
+    def _with_known_states(self, data: Any) -> Any:
+        """New data need not have the column: its states are then unknown."""
+        known = self.model.known_states
+        if known is None or not isinstance(data, pd.Series | pd.DataFrame):
+            return data
+        frame = pd.DataFrame(data)
+        return frame if known in frame else frame.assign(**{known: np.nan})
 
     def _renumbered(self, order: np.ndarray) -> Self:
         return replace(self, _values=permute(self._structure, self._values, order))

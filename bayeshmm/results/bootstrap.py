@@ -62,7 +62,11 @@ class Bootstrap(Result):
         )  # fmt: skip
         serious = (1 - result._complete.mean()) > _TOLERATED_SHARE
         accounts = tuple(result._accounts())
-        remarks = (*fit._problems, *accounts * (not serious))  # The fit has warned already.
+        remarks = (
+            *fit._problems,
+            *fit._remarks,
+            *accounts * (not serious),
+        )  # The fit has warned already.
         return replace(result, _problems=accounts * bool(serious), _remarks=remarks)
 
     @property

@@ -99,7 +99,11 @@ class Estimates(Base):
         }
         coords = {dim: np.arange(n) for dim, n in zip(sample_dims, sample_shape, strict=True)}
         labels = {dim: _as_labels(values) for dim, values in self._structure.coords.items()}
-        return xr.Dataset(variables, {**coords, **labels})
+        dataset = xr.Dataset(variables, {**coords, **labels})
+        for name, design in self._structure.designs.items():
+            if design.basis and f"{name}_coef" in dataset:
+                dataset[f"{name}_coef"].attrs["basis"] = design.basis
+        return dataset
 
     def _columns(
         self, labelled: Labelled, functions: Mapping[str, Function] | None = None

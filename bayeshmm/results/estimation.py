@@ -10,8 +10,10 @@ from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.encoded import Encoded, encode
 from bayeshmm.binding.public import from_public, implied_categories, numbered_categories
 from bayeshmm.binding.structure import Structure
+from bayeshmm.classical.em import Run
 from bayeshmm.classical.em_viterbi import EmViterbi
-from bayeshmm.classical.health import check_fittable, collapsed, snap_to_boundary
+from bayeshmm.classical.health import check_fittable, collapsed, snap_to_boundary, tightest
+from bayeshmm.classical.merging import cheapest_merger
 from bayeshmm.classical.problem import Problem
 from bayeshmm.classical.search import Search
 from bayeshmm.classical.starts import move_inside
@@ -19,10 +21,9 @@ from bayeshmm.core.trellis import ImpossibleDataError
 from bayeshmm.data import Panel
 from bayeshmm.labels import Symmetry, in_order, matching_cost, permute, tidy, unwrap
 from bayeshmm.parameters import Params, n_sets, take
-from bayeshmm.results.base import explains_impossible_data
 from bayeshmm.results.fit import Fit, refuse_pooled
 from bayeshmm.results.frames import with_observations
-from bayeshmm.results.notes import state_problems, thin_states
+from bayeshmm.results.notes import state_problems, thin_states, too_close, unlinked_steps
 from bayeshmm.results.posterior import Posterior
 from bayeshmm.spec import Spec
 
@@ -84,8 +85,7 @@ def fit(
         gaps_too = structure.observe_gaps_too(panel)
         run, series = em_viterbi.search(problem, gaps_too, rng, start, search)
         filled = with_observations(structure, panel, series)
-    if not np.isfinite(run.loglik[0]):
-        explains_impossible_data(Fit._likeliest_path)(Fit(structure, panel, run.params))
+    _require_possible(structure, panel, run)
 
     params, loglik = run.params, float(run.loglik[0])
     if run.converged[0] and (snapped := snap_to_boundary(problem, params)) is not params:
@@ -93,11 +93,17 @@ def fit(
             at_boundary = float(problem.data.trellis(snapped).loglik()[0])
         if at_boundary > loglik - 1e-6:
             params, loglik = snapped, at_boundary
-    params = in_order(structure, params, observations, Symmetry.of(structure, observations))
+    symmetry = Symmetry.of(structure, observations)
+    params = in_order(structure, params, observations, symmetry)
 
     with np.errstate(all="ignore"):
         shrunk = collapsed(problem, params)[0]
         problems = _state_problems(problem.data, observations, params, shrunk)
+        searched = start is None and em_viterbi is None and run.converged[0]
+        remarks: list[str] = []
+        if searched and not problems and symmetry.complete and structure.n_states > 1:
+            problems, remarks = _needless_state(problem, observations, params)
+    problems += unlinked_steps(structure, observations)
     if not run.converged[0]:
         problems.append(
             f"EM stopped at max_iter={run.n_iter[0]} before converging. Raise max_iter."
@@ -106,7 +112,7 @@ def fit(
         structure, panel, params, "em-viterbi" if em_viterbi else "baum-welch",
         bool(run.converged[0]), int(run.n_iter[0]), tuple(np.flatnonzero(shrunk).tolist()),
         _known_observations=observations, _known_loglik=loglik, _problems=tuple(problems),
-        _em_viterbi=em_viterbi, _filled=filled,
+        _remarks=tuple(remarks), _em_viterbi=em_viterbi, _filled=filled,
     )  # fmt: skip
 
 
@@ -129,6 +135,19 @@ def _state_problems(
     return state_problems(structure, excerpt, probs, shrunk, collapse)
 
 
+def _needless_state(
+    problem: Problem, observations: Observations, params: Params
+) -> tuple[list[str], list[str]]:
+    """A problem if a state adds no more than chance would, or a remark if AIC is against it."""
+    excerpt = observations.excerpt(_EXCERPT)
+    # What part of the data can tell apart, all of it can.
+    if excerpt is not observations and cheapest_merger(problem.on(excerpt), params)[1] >= 1:
+        return [], []
+    pair, loss = cheapest_merger(problem, params)
+    words = [too_close([pair], "and AIC is lower with the two as one")] * (loss < 1)
+    return (words, []) if loss < 0.5 else ([], words)
+
+
 def sample(
     spec: Spec,
     panel: Panel,
@@ -145,15 +164,12 @@ def sample(
     check_fittable(structure, observations)
     priors, rng = given_priors.check(structure, priors), np.random.default_rng(seed)
     problem = Problem.of(structure, observations)
-    run = Search(tol=1e-3, max_iter=500).run(problem, observations, rng)
-    if not np.isfinite(run.loglik[0]):
-        explains_impossible_data(Fit._likeliest_path)(Fit(structure, panel, run.params))
-    point = in_order(structure, run.params, observations, Symmetry.of(structure, observations))
+    point, scales = _rough_fit(problem, panel, observations, rng)
     inside = min(_START_INSIDE, structure.n_states / observations.n_steps)
     start = move_inside(problem, point, inside)
 
     def draw(sampler: "Sampler") -> Posterior:
-        draws = sampler.run(structure, observations, start, priors, rng)
+        draws = sampler.run(structure, observations, start, scales, priors, rng)
         return _matched(problem, panel, observations, draws)
 
     result = draw(sampler)
@@ -161,7 +177,39 @@ def sample(
     if doubts and sampler.may_retry and _worth_retrying(result):
         result = draw(sampler.thorough())
         doubts = result._diagnose()
-    return replace(result, _problems=(*doubts, *result._problems))
+    return replace(
+        result, _problems=(*doubts, *result._problems, *unlinked_steps(structure, observations))
+    )
+
+
+def prior_scales(structure: Structure, panel: Panel, observations: Observations) -> Params:
+    """The scales that the default priors must reach, as `sample` finds them."""
+    problem = Problem.of(structure, observations)
+    return _rough_fit(problem, panel, observations, np.random.default_rng(0))[1]
+
+
+@np.errstate(all="ignore")
+def _rough_fit(
+    problem: Problem, panel: Panel, observations: Observations, rng: np.random.Generator
+) -> tuple[Params, Params]:
+    """A point fit that is good enough to start from, and its `tightest` scales."""
+    structure = problem.structure
+    run = Search(tol=1e-3, max_iter=500).run(problem, observations, rng)
+    _require_possible(structure, panel, run)
+    point = in_order(structure, run.params, observations, Symmetry.of(structure, observations))
+    return point, tightest(problem, point)
+
+
+def _require_possible(structure: Structure, panel: Panel, run: Run) -> None:
+    if np.isfinite(run.loglik[0]):
+        return
+    try:
+        Fit(structure, panel, run.params)._likeliest_path()
+    except ImpossibleDataError as error:
+        raise ValueError(
+            f"No path of states fits the data from {panel.locate(error.step)} on. Check the known "
+            "states, forbidden moves, fixed initial distribution and fixed parameters against it."
+        ) from None
 
 
 def _worth_retrying(result: Posterior) -> bool:

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -52,7 +53,9 @@ def write(
     # Not mkstemp, whose files only their owner can read, whatever the umask.
     temporary.touch(0o600 if path.exists() else 0o666, exist_ok=False)
     try:
-        tree.to_netcdf(temporary, engine="h5netcdf")
+        with warnings.catch_warnings():  # The user's names are kept, and this engine reads them.
+            warnings.filterwarnings("ignore", ".* has a space in its name")
+            tree.to_netcdf(temporary, engine="h5netcdf")
         with temporary.open("r+b") as file:
             digest = _digest(file, temporary.stat().st_size)
             file.seek(0, os.SEEK_END)

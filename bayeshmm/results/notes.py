@@ -26,7 +26,7 @@ def listing(items: Sequence[object], most: int = 6) -> str:
     """Some items as running text."""
     words = [str(item) for item in items[:most]]
     words += [f"{len(items) - most} more"] * (len(items) > most)
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def states_named(mask: np.ndarray) -> str:
@@ -61,6 +61,26 @@ def state_problems(
     return problems + _confused_states(probs)
 
 
+def unlinked_steps(structure: Structure, observations: Observations) -> list[str]:
+    """Say so if the observations are all a multiple of several steps apart."""
+    counted = observations.counted()
+    linked = counted[1:] & counted[:-1]
+    linked[observations.ends[:-1] - 1] = False
+    if structure.n_states == 1 or linked.any() or observations.known is not None:
+        return []
+    steps = np.flatnonzero(counted)
+    within = np.diff(np.searchsorted(observations.ends, steps, side="right")) == 0
+    if (period := int(np.gcd.reduce(np.diff(steps)[within]))) == 1:
+        return []
+    if period == 0:
+        return ["No sequence has two observations, so the data says nothing about the moves."]
+    return [
+        f"The observations are all a multiple of {period} steps apart, so the data shows only "
+        f"{period} moves at a time. Very different transition matrices can fit equally well, and "
+        f"the intervals show one of them. Use a step {period} times as long."
+    ]
+
+
 def thin_states(structure: Structure, probs: np.ndarray) -> np.ndarray:
     """(K,) states with no more observations than a family has parameters."""
     return _visits(probs) < 0.5 + max(len(block.family.parameters) for block in structure.blocks)
@@ -78,13 +98,16 @@ def _confused_states(probs: np.ndarray) -> list[str]:
     overlap = together / (size[:, None] * size)
     visits, close = _visits(probs), zip(*np.nonzero(overlap > _CONFUSED), strict=True)
     pairs = [(i, j) for i, j in close if i < j and min(visits[i], visits[j]) >= 1]
-    if not pairs:
-        return []
+    reason = "so their separate estimates depend on how they are numbered"
+    return [too_close(pairs, reason)] if pairs else []
+
+
+def too_close(pairs: Sequence[tuple[int, int]], reason: str) -> str:
+    """The words for pairs of states that the data does not separate."""
     names = "; ".join(f"{i} and {j}" for i, j in pairs[:6])
-    return [
-        f"States {names} are too close to tell apart in this data, so their separate estimates "
-        "depend on how they are numbered. Consider fewer states."
-    ]
+    return (
+        f"States {names} are too close to tell apart in this data, {reason}. Consider fewer states."
+    )
 
 
 def _repeated_values(

@@ -1,5 +1,7 @@
 """The estimators' settings, checked before any work starts."""
 
+import difflib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from bayeshmm.classical.em_viterbi import EmViterbi
@@ -11,6 +13,8 @@ from bayeshmm.spec import whole_number
 if TYPE_CHECKING:
     from bayeshmm.bayes.sampling import Sampler
 
+_NUTS_OPTIONS = ("maxdepth", "mindepth", "adaptation", "max_energy_error", "initial_step")
+
 
 def fit_options(
     workers: Workers,
@@ -20,8 +24,10 @@ def fit_options(
     max_iter: int = 10_000,
     step_size: int = 1,
     inner_iter: int = 10,
+    **unknown: Any,
 ) -> tuple[Search, EmViterbi | None]:
     """The arguments of `HMM.fit` as settings."""
+    _refuse_unknown(unknown, ("method", "n_starts", "tol", "max_iter", "step_size", "inner_iter"))
     if tol is not None and not tol >= 0:
         raise ValueError(f"tol must be zero or more, not {tol!r}.")
     n_starts = None if n_starts is None else whole_number("n_starts", n_starts)
@@ -46,6 +52,8 @@ def sampler_options(
     **nuts: Any,
 ) -> "Sampler":
     """The arguments of `HMM.sample` as settings."""
+    own = ("draws", "tune", "chains", "target_accept", "random_seed", "progressbar", "priors")
+    _refuse_unknown(nuts, (*own, *_NUTS_OPTIONS))
     may_retry = draws is None and target_accept is None
     target_accept = 0.9 if target_accept is None else target_accept
     counts = (
@@ -59,3 +67,11 @@ def sampler_options(
     from bayeshmm.bayes.sampling import Sampler
 
     return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts, may_retry)
+
+
+def _refuse_unknown(given: Iterable[str], known: tuple[str, ...]) -> None:
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+            hint = f"Did you mean {close[0]}=?" if close else f"There are {', '.join(known)}."
+            raise TypeError(f"There is no option {name}=. {hint}")

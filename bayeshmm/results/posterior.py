@@ -202,9 +202,12 @@ class Posterior(Result):
     ) -> Params:
         from bayeshmm.bayes import given_priors
         from bayeshmm.bayes.prior_draws import prior_draws
+        from bayeshmm.results.estimation import prior_scales
 
         priors = given_priors.restore(self._structure, self.priors, priors)
-        return prior_draws(self._structure, self._observations, priors, self._symmetry, n, rng)
+        structure, observations = self._structure, self._observations
+        scales = prior_scales(structure, self._panel, observations)
+        return prior_draws(structure, observations, scales, priors, self._symmetry, n, rng)
 
     @property
     def _sample_shape(self) -> tuple[int, ...]:

@@ -209,9 +209,8 @@ class Predictions(States):
 
 
 def _depends_on_path(cells: Cells, ends: np.ndarray) -> np.ndarray:
-    """Under autoregression, the steps that lack a lag, or that an observed value follows."""
+    """Under autoregression, the steps that an observed value follows."""
     if cells.lags is None:
         return np.zeros(len(cells), dtype=bool)
     seen_so_far = np.cumsum(cells.seen())
-    followed = seen_so_far < np.repeat(seen_so_far[ends - 1], np.diff(ends, prepend=0))
-    return followed if cells.guessed is None else followed | cells.guessed
+    return seen_so_far < np.repeat(seen_so_far[ends - 1], np.diff(ends, prepend=0))

@@ -48,7 +48,8 @@ class Wald(Result):
 
         draws = moved(rng.standard_normal((_DRAWS, chart.size)) @ axes)
         nudged = join([moved(_NUDGE * axes), moved(-_NUDGE * axes)])
-        return cls(fit._structure, fit._panel, draws, fit._values, nudged, _remarks=fit._problems)
+        remarks = (*fit._problems, *fit._remarks)
+        return cls(fit._structure, fit._panel, draws, fit._values, nudged, _remarks=remarks)
 
     @cached_property
     def idata(self) -> "xr.DataTree":

@@ -125,7 +125,8 @@ def compare(
     derived : dict, optional
         Functions of the parameters by name, as in `Result.interval`, to show as well.
     **results : Bootstrap, Posterior, Wald or Fit
-        By the name to show. States are matched to the first one's.
+        By the name to show. States are matched to the first one's or, if a prior or a constraint
+        tells some result's states apart, to the first such one's.
 
     Examples
     --------
@@ -136,7 +137,9 @@ def compare(
     for name, result in results.items():
         if not isinstance(result, Result):
             raise TypeError(f"{name}= must be a bayeshmm result, not {type(result).__name__}.")
-    first = next(iter(results.values()))
+    # States that a prior or a constraint tells apart cannot move, so the others come to them.
+    bound = [result for result in results.values() if not result._symmetry.complete]
+    first = next(iter(bound or results.values()))
     matched = {name: r if r is first else r.align(first) for name, r in results.items()}
     tables = {
         name: intervals(result, first, prob, kind, var_names, derived)

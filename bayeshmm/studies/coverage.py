@@ -1,7 +1,7 @@
 """How often each kind of interval holds the truth, on data like the user's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -224,10 +224,12 @@ def _one_series(study: _Study, seed: np.random.SeedSequence) -> tuple[np.ndarray
         result: Result
         try:
             if method == "posterior":
-                result = estimation.sample(
+                posterior = estimation.sample(
                     truth.model, panel, study.sampler, study.priors, for_posterior, diagnose=False
                 )
-                divergent = result.n_divergences > 0
+                divergent = posterior.n_divergences > 0
+                # The truth's numbering holds, even where the priors have their own.
+                result = replace(posterior, _kinds=truth._symmetry.kinds)
             else:
                 fit = fit or estimation.fit(
                     truth.model, panel, Search(), for_fit, None, truth._em_viterbi

@@ -9,7 +9,7 @@ import numpy as np
 from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.simulate import simulate
 from bayeshmm.classical.bootstrap import task_sizes
-from bayeshmm.classical.health import collapsed
+from bayeshmm.classical.health import NoAnswerError, collapsed
 from bayeshmm.classical.problem import Problem
 from bayeshmm.classical.search import Search
 from bayeshmm.display import Card, Displayed
@@ -109,6 +109,11 @@ def likelihood_ratio_test(
     tasks = list(zip(sizes, seeds, [True] + [False] * (len(sizes) - 1), strict=True))
     parts = workers.map(partial(_statistics, test), tasks, description="Test", sizes=sizes)
     statistic, replicates = np.split(np.concatenate(parts), [1])
+    if np.isnan(statistic[0]):
+        raise NoAnswerError(
+            f"A state collapsed in all {n_starts} refits of the data. Raise n_starts."
+        )
+    replicates = np.nan_to_num(replicates)  # A replicate with no sound fit shows no further state.
     p_value = (1 + np.count_nonzero(replicates >= statistic - _TIE)) / (n + 1)
     states = null_fit.model.n_states, alternative_fit.model.n_states
     return LikelihoodRatioTest(float(statistic[0]), float(p_value), replicates, states)
@@ -117,15 +122,18 @@ def likelihood_ratio_test(
 def _check_pair(null: Fit, alternative: Fit) -> None:
     if not (isinstance(null, Fit) and isinstance(alternative, Fit)):
         raise TypeError("likelihood_ratio_test takes two results of HMM.fit.")
-    own, other = null._observations, alternative._observations
-    same_values = len(own.columns()) == len(other.columns()) and all(
-        np.array_equal(a, b, equal_nan=True)
-        for a, b in zip(own.columns(), other.columns(), strict=True)
-    )
-    if not (
-        same_values and np.array_equal(own.ends, other.ends) and null.n_obs == alternative.n_obs
+    if (
+        not null._observations.same_values(alternative._observations)
+        or null.n_obs != alternative.n_obs
     ):
         raise ValueError("The two fits must be to the same observations.")
+    for fit in (null, alternative):
+        if fit.collapsed:
+            raise NoAnswerError(
+                f"In the fit with {fit.model.n_states} states, a state has collapsed onto one or a "
+                "few values, so its likelihood cannot be compared. Check the data for outliers "
+                "and repeated values, or share the scale between states."
+            )
     if alternative.n_params <= null.n_params:
         raise ValueError(
             f"The alternative has {alternative.n_params} parameters and the null {null.n_params}. "
@@ -158,5 +166,6 @@ def _statistics(test: _Test, task: tuple[int, np.random.SeedSequence, bool]) -> 
         series = replace(problem.structure.with_values(own, values), known=known)
         problem = problem.on(series)
         run = test.search.run(problem, series, rng, exact_effort=True)
-        logliks.append(np.where(collapsed(problem, run.params).any(axis=1), -np.inf, run.loglik))
-    return np.nan_to_num(np.fmax(2 * (logliks[1] - logliks[0]), 0.0), posinf=0.0)
+        logliks.append(np.where(collapsed(problem, run.params).any(axis=1), np.nan, run.loglik))
+    statistics = 2 * (logliks[1] - logliks[0])
+    return np.where(np.isfinite(statistics), np.maximum(statistics, 0.0), np.nan)

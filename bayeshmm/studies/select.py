@@ -15,7 +15,7 @@ from bayeshmm.parallel import SERIAL, Workers
 from bayeshmm.results import estimation
 from bayeshmm.results.base import one_of
 from bayeshmm.results.fit import Fit
-from bayeshmm.results.notes import warn
+from bayeshmm.results.notes import listing, warn
 from bayeshmm.results.options import fit_options
 from bayeshmm.seeds import Seed, seed_sequence
 from bayeshmm.spec import Spec
@@ -130,7 +130,15 @@ def select(
         pd.Index(list(fits), name="n_states", tupleize_cols=False),
     )
     best = min(fits.values(), key=lambda fit: (bool(fit.collapsed), getattr(fit, criterion)))
-    warn(best._problems)
+    passed_over = [
+        n for n, fit in fits.items() if getattr(fit, criterion) < getattr(best, criterion)
+    ]
+    collapse = (
+        f"The fits with {listing(passed_over)} states score better, but were passed over because a "
+        "state collapsed onto one or a few values. Check the data for outliers and repeated "
+        "values, and see .fits."
+    )
+    warn([*best._problems, *[collapse] * bool(passed_over)])
     return Selection(table, best, fits, criterion)
 
 

@@ -101,6 +101,7 @@ def test_a_leading_gap_is_filled_from_the_starting_parameters():
     [np.r_[:25], np.r_[1:30], np.r_[270:300], np.r_[60:240], np.r_[0:300:2]],
     ids=["leading", "after one value", "trailing", "very long", "every other"],
 )
+@pytest.mark.filterwarnings("ignore:.*multiple of 2 steps:bayeshmm.FitWarning")
 def test_awkward_gaps_are_all_filled_and_only_real_observations_are_scored(missing):
     y = with_gaps(series("Poisson", 300), missing)
     fit = POISSON.fit(y, method="em-viterbi", n_starts=2, inner_iter=2, random_seed=0)

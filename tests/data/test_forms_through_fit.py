@@ -205,6 +205,7 @@ REFUSED_FILES = {
     "footnote mark": (saved().replace("1943,41", "1943,41*"), r"'41\*'.*row 43"),
     "total": (saved(bottom="Total,2072\n"), "'Total'"),
     "total without a label": (saved(bottom=",2072\n"), "row 107"),
+    "total above a source line": (saved(bottom="Total,2072\n,\nSource: USGS,\n"), "'Total'"),
     "source line": (saved(bottom="Source: USGS,\n"), "'Source: USGS'"),
     "title line": (saved(top="Major earthquakes,\n"), "skiprows=|header="),
     "units line": (saved(header="year,count\nAD,per year"), "row 0"),
@@ -246,3 +247,14 @@ def test_with_a_step_a_file_never_gives_another_number(name):
         assert name in REFUSED_FILES or name == "years as dates"
     else:
         assert_same_fit(fit, MODEL.fit(CLEAN, start=START))
+
+
+@pytest.mark.parametrize("name", [*CLEAN_FILES, *REFUSED_FILES])
+def test_without_time_a_file_never_gives_another_number(name):
+    frame = read(CLEAN_FILES.get(name) or REFUSED_FILES[name][0])
+    try:
+        fit = bh.HMM(BY_NAME.emission, 2).fit(frame, start=START)
+    except ValueError:
+        assert name not in ("plain", "years as dates", "a column of remarks")
+    else:
+        assert fit.loglik == pytest.approx(MODEL.fit(CLEAN, start=START).loglik, abs=1e-8)

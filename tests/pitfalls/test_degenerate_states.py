@@ -1,6 +1,7 @@
 """States that collapse, rest on one value, switch labels or never occur, and unseen symbols."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -189,3 +190,17 @@ def test_replicates_that_never_visit_a_state_give_no_value_for_it(method):
 def test_the_posterior_does_not_take_a_move_never_seen_for_impossible():
     lower, upper = NORMAL.sample(D, random_seed=1).summary().loc["transition[1, 0]"].iloc[1:3]
     assert 0 < lower < 0.02 < 0.05 < upper < 0.3
+
+
+@pytest.mark.parametrize("family", [bh.Normal(), bh.Poisson()], ids=repr)
+def test_a_fit_says_when_its_states_are_a_pattern_in_noise(family):
+    rng, model = np.random.default_rng(3), bh.HMM(family, 2)
+    said = {0: 0, 12: 0}
+    for shift in said:
+        for _ in range(10):
+            y = rng.poisson(20 + shift * (np.arange(300) // 30 % 2)) + 0.0
+            y += rng.uniform(-0.5, 0.5, len(y)) * (family.support == "real")
+            with warnings.catch_warnings(action="ignore"):
+                said[shift] += "too close" in " ".join(model.fit(y, random_seed=rng).notes)
+    assert said[0] >= 6
+    assert said[12] == 0
