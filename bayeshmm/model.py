@@ -198,7 +198,7 @@ class HMM(Spec):
         draws, tune, chains : int
             Draws to keep from each chain (1,000), steps before them, and the number of chains.
         target_accept : float
-            Higher values than the default 0.9 take smaller steps, which avoids divergences.
+            Higher values than the default 0.85 take smaller steps, which avoids divergences.
         random_seed : int or Generator, optional
         cores, progressbar
             How many chains run at once (all cores by default), which never changes the result.

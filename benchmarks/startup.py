@@ -1,5 +1,6 @@
 """From a new process to an answer, imports and compilation included."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -44,6 +45,8 @@ print(float(tree.posterior["mu"][..., 0].median()))
 
 
 def startup(quick):
+    for folder in (Path(bh.__file__).parent, Path(__file__).parent):
+        compileall.compile_dir(folder, quiet=1)  # As an installer does, and did for the peers.
     values = {"y": bh.datasets.earthquakes().tolist(), "draws": 200 if quick else 1_000}
     cases = [
         ("`fit`", OUR_FIT, "hmmlearn", HMMLEARN_FIT, 0.01, {"cold": None, "warm": 1}),

@@ -24,6 +24,7 @@ from bayeshmm.parameters import Params, take
 _KEPT_MODELS = 32
 _MOST_ORDERS = 720
 _JITTER = 0.3
+_MOST_FOR_LOW_RANK = 60
 
 _compiled: OrderedDict[Any, tuple[Built, Engine]] = OrderedDict()
 _lock = threading.Lock()
@@ -90,11 +91,13 @@ class Sampler:
         logp = engine.logp(positions, inputs)
         best = int(np.argmax(logp))
 
+        # Learning the strongest correlations is worth its cost for a moderate number of unknowns.
+        adaptation = "low_rank" if engine.size <= _MOST_FOR_LOW_RANK else "diag"
         values, stats = engine.sample(
             self._scatter(engine, inputs, positions[best], logp[best], rng), inputs,
             draws=self.draws * self.thin, tune=self.tune, seed=int(rng.integers(2**63)),
             cores=self.cores, target_accept=self.target_accept, progressbar=self.progressbar,
-            **self.options,
+            **{"adaptation": adaptation, **self.options},
         )  # fmt: skip
         params = {
             name: values[name][:, :: self.thin].reshape(-1, *slot.shape)

@@ -9,7 +9,7 @@ import numpy as np
 from bayeshmm.binding.cells import Cells, Observations
 from bayeshmm.binding.lag_filter import filter_lags
 from bayeshmm.binding.structure import Structure
-from bayeshmm.core.trellis import NO_MOVES, Trellis
+from bayeshmm.core.trellis import NO_MOVES, Scratch, Trellis
 from bayeshmm.families.statistics import cache_sized
 from bayeshmm.limits import BATCH_CELLS
 from bayeshmm.parameters import Params, n_sets
@@ -56,12 +56,12 @@ class Encoded:
         gappy = {index: own.series(which) for index, own in self.gappy.items()}
         return replace(self, cells=cells, rows=some(self.rows), known=some(self.known), gappy=gappy)
 
-    def table(self, params: Params) -> np.ndarray:
+    def table(self, params: Params, scratch: Scratch | None = None) -> np.ndarray:
         """(B, K, n_rows) log-densities.
 
         This is the one place where gaps are handled: a block adds nothing where it is missing.
         """
-        table = self._table_without_gappy(params)
+        table = self._table_without_gappy(params, scratch)
         for index in self.gappy:
             self._filter(index, params, table)
         return table
@@ -104,9 +104,9 @@ class Encoded:
             )  # fmt: skip
         return scores
 
-    def _table_without_gappy(self, params: Params) -> np.ndarray:
+    def _table_without_gappy(self, params: Params, scratch: Scratch | None = None) -> np.ndarray:
         shape = n_sets(params), self.structure.n_states
-        table = np.empty((*shape, self.n_rows))
+        table = (scratch or Scratch()).array("table", *shape, self.n_rows)
         leading = isinstance(self.where[0], slice) and 0 not in self.gappy
         table[..., len(self.cells[0]) * leading :] = 0.0  # The first block overwrites the rest.
         for index, block in enumerate(self.structure.blocks):
@@ -126,14 +126,15 @@ class Encoded:
             np.copyto(table, -np.inf, where=(known >= 0) & (known != states))
         return table
 
-    def trellis(self, params: Params) -> Trellis:
+    def trellis(self, params: Params, scratch: Scratch | None = None) -> Trellis:
         """Parameter sets on this data."""
         chain = self.structure.chain
         initial, transition = (
             chain.initial_probs(params),
             chain.transitions(params, self.chain_rows),
         )
-        return Trellis(self.table(params), self.rows, initial, transition, self.moves, self.ends)
+        table = self.table(params, scratch)
+        return Trellis(table, self.rows, initial, transition, self.moves, self.ends)
 
 
 def encode(structure: Structure, observations: Observations, *, by_value: bool = True) -> Encoded:

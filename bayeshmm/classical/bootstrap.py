@@ -1,5 +1,6 @@
 """The parametric bootstrap: simulate series like the data, and refit each."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from bayeshmm.parameters import Params, join, take
 
 _INSIDE = 0.02
 _TASK_CELLS = 350_000
+_LARGEST_TASK = 1_000_000
 _UNVISITED = 0.02
 """A state is absent from a replicate if, at the true parameters, it explains less of it."""
 
@@ -54,7 +56,10 @@ class Refit:
 
 def task_sizes(n: int, cells_each: int) -> list[int]:
     """Cut `n` simulated series into an even number of tasks of a comfortable size."""
-    n_tasks = min(n, 2 * -(-n * cells_each // (2 * _TASK_CELLS)))
+    # Each task waits for its slowest series, so more work means larger tasks as well as more.
+    cells = n * cells_each
+    n_pairs = max(math.sqrt(cells / (2 * _TASK_CELLS)), cells / (2 * _LARGEST_TASK))
+    n_tasks = min(n, 2 * math.ceil(n_pairs))
     return [len(part) for part in np.array_split(range(n), n_tasks)]
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeshmm.classical.problem import Problem
+from bayeshmm.core.trellis import Scratch
 from bayeshmm.parallel import checkpoint
 from bayeshmm.parameters import Params, Slot, join, n_sets, take
 
@@ -45,10 +46,11 @@ def run_em(
     # Gains below the rounding error of a long sum cannot be measured.
     least_gain = tol + 2e-15 * problem.data.rows.shape[1] ** 1.25
     trail: list[Params] = []
+    scratch = Scratch()
 
     for iteration in range(max_iter + 1):
         checkpoint()
-        loglik, stepped = problem.step(params)
+        loglik, stepped = problem.step(params, scratch)
         if plain:
             done = _distance(problem.slots, trail[0], params) < tol if trail else np.zeros(n, bool)
             trail = [params]

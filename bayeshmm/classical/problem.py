@@ -11,6 +11,7 @@ from bayeshmm.binding.encoded import Encoded, encode
 from bayeshmm.binding.structure import Structure
 from bayeshmm.classical.mstep import update_block
 from bayeshmm.classical.scoring import scoring_step
+from bayeshmm.core.trellis import Scratch
 from bayeshmm.families.statistics import Weights
 from bayeshmm.parameters import Params, Slot
 
@@ -54,12 +55,12 @@ class Problem:
         """Bring parameters within their bounds."""
         return {name: slot.repair(params[name]) for name, slot in self.slots.items()}
 
-    def step(self, params: Params) -> tuple[np.ndarray, Params]:
+    def step(self, params: Params, scratch: Scratch) -> tuple[np.ndarray, Params]:
         """The log-likelihoods of `params`, and the parameter sets after one EM step."""
         data = self.data
         if self.lacks_lags:
             return scoring_step(data, self.slots, params, self.frozen)
-        counts = data.trellis(params).counts()
+        counts = data.trellis(params, scratch).counts(scratch)
         updated = {**params, **data.structure.chain.update(params, counts, data.chain_rows)}
         for block, cells, where in zip(data.structure.blocks, data.cells, data.where, strict=True):
             if len(cells):

@@ -21,6 +21,7 @@ _BUDGET = 2e7
 
 _SPRINT = 9
 _HEAT = 150
+_LAP = 5
 _ROUNDS = 6
 _LEADERS = 3
 _SAME_MAXIMUM = 2e-3
@@ -77,7 +78,7 @@ class Search:
                 break
 
         if small is not problem:
-            pool = self._advance(problem, pool.run.params, n_series, 1e-2, _HEAT).best(1)
+            pool = self._final(problem, pool.run.params, n_series)
         pool = self._advance(problem, pool.run.params, n_series, self.tol, self.max_iter)
         if start is not None:
             pool = self._advance(given, start, n_series, self.tol, self.max_iter).merge(pool)
@@ -89,6 +90,19 @@ class Search:
             sprint = self._advance(problem, params, n_series, loose, _SPRINT)
             params = sprint.best(n // 2).run.params
         return self._advance(problem, params, n_series, loose, _HEAT).best(_LEADERS)
+
+    def _final(self, problem: Problem, params: Params, n_series: int) -> "_Pool":
+        """The best of the leaders on all the data, where every step is costly."""
+        pool = self._advance(problem, params, n_series, 1e-2, _LAP)
+        for _ in range(_HEAT // _LAP):
+            before, pool = pool.score, self._advance(problem, pool.run.params, n_series, 1e-2, _LAP)
+            # A rival runs on while its present pace could still take it past the best.
+            with np.errstate(invalid="ignore"):
+                hope = pool.score + _HEAT / _LAP * np.abs(pool.score - before)
+            best = pool.score.argmax(axis=1)[:, None] == np.arange(hope.shape[1])
+            if not (~best & (hope > pool.score.max(axis=1, keepdims=True) + 0.1)).any():
+                break
+        return pool.best(1)
 
     def _advance(
         self, problem: Problem, params: Params, n_series: int, tol: float, max_iter: int

@@ -70,7 +70,8 @@ def scaled_batch(
     """Run the scaled pass for each parameter set, and say whether all could be trusted.
 
     Every array but `moves`, `ends` and `work` has a leading batch axis, on which `rows`, `alpha`
-    and the unwanted outputs may have length one. `work` has (K + 1) U + T numbers.
+    and the unwanted outputs may have length one. `work` has (K + 1) U + T numbers. `weights` need
+    not be zeroed, and may be `table` itself, which is then kept only for the sets that fail.
     """
     n, n_rows = table.shape[1:]
     density = work[: n * n_rows].reshape((n, n_rows))
@@ -87,6 +88,7 @@ def scaled_batch(
             trusted = False
         elif smooth:
             out = b % len(weights)
+            weights[out] = 0.0
             backward(
                 states, density, own_rows, transition[b], moves, ends, own_alpha, rescale,
                 weights[out], first[out], counts[out], betas[b % len(betas)],

@@ -1,5 +1,6 @@
 """The kernels' Python face: one batch of parameter sets on data, and all that can be asked."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,6 +51,21 @@ class ImpossibleDataError(ValueError):
         self.step = step
 
 
+class Scratch:
+    """Memory that one thread uses again at every step of a run: fresh pages are slow."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, np.ndarray] = {}
+
+    def array(self, name: str, *shape: int) -> np.ndarray:
+        """An uninitialised array, which takes the place of the last one of this name."""
+        size, buffer = math.prod(shape), self._buffers.get(name)
+        if buffer is None or len(buffer) < size:
+            # NumPy's allocator asks for huge pages, and Numba's does not.
+            buffer = self._buffers[name] = np.empty(size)
+        return buffer[:size].reshape(shape)
+
+
 def log(values: np.ndarray) -> np.ndarray:
     """The logarithm, with -inf for zero and no warning."""
     with np.errstate(divide="ignore"):
@@ -94,14 +110,13 @@ class Trellis:
             loglik[b] = self._exact(b)[0].loglik
         return loglik
 
-    def counts(self) -> Counts:
-        """Expected counts."""
-        outputs = (
-            np.zeros(self.table.shape),
-            np.zeros(self.initial.shape),
-            np.zeros(self.transition.shape),
-        )
-        loglik, doubtful = self._scaled(np.empty((1, *self.shape[1:])), outputs=outputs)
+    def counts(self, scratch: Scratch | None = None) -> Counts:
+        """Expected counts. With `scratch` they overwrite the table, which ends this trellis."""
+        weights = np.empty(self.table.shape) if scratch is None else self.table
+        outputs = weights, np.zeros(self.initial.shape), np.zeros(self.transition.shape)
+        scratch = scratch or Scratch()
+        alpha = scratch.array("alpha", 1, *self.shape[1:])
+        loglik, doubtful = self._scaled(alpha, outputs=outputs, scratch=scratch)
         counts = Counts(loglik, *outputs)
         for b in doubtful:
             for batched, exact in zip(counts, self._exact(b)[0], strict=True):
@@ -202,11 +217,11 @@ class Trellis:
         smooth: bool = True,
         betas: np.ndarray = _NO_MATRICES,
         outputs: tuple[np.ndarray, ...] = (_NO_MATRICES, _NO_VECTORS, _NO_STACKS),
+        scratch: Scratch | None = None,
     ) -> tuple[np.ndarray, list[int]]:
         """Run the fast route; return the log-likelihoods and the sets that need log space."""
         n_sets, n_states, n_rows = self.table.shape
-        # NumPy's allocator asks for huge pages, and Numba's does not.
-        work = np.empty((n_states + 1) * n_rows + alpha.shape[1])
+        work = (scratch or Scratch()).array("work", (n_states + 1) * n_rows + alpha.shape[1])
         loglik = np.empty(n_sets)
         trusted = scaled_batch(
             self._token(), self.table, self.rows, self.initial, self.transition, self.moves,

@@ -55,7 +55,7 @@ def sampler_options(
     own = ("draws", "tune", "chains", "target_accept", "random_seed", "progressbar", "priors")
     _refuse_unknown(nuts, (*own, *_NUTS_OPTIONS))
     may_retry = draws is None and target_accept is None
-    target_accept = 0.9 if target_accept is None else target_accept
+    target_accept = 0.85 if target_accept is None else target_accept
     counts = (
         whole_number("draws", 1_000 if draws is None else draws),
         whole_number("tune", tune),

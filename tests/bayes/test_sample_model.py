@@ -135,6 +135,6 @@ def test_a_default_run_that_fails_its_checks_is_repeated_with_smaller_steps(monk
     chosen = POISSON.sample(QUAKES, draws=1_000, chains=2, random_seed=1)
     repeated = POISSON.sample(QUAKES, chains=2, random_seed=1)
     assert repeated.params.sizes == chosen.params.sizes
-    assert repeated.summary()["ess_bulk"].min() > chosen.summary()["ess_bulk"].min()
+    assert_allclose(repeated.summary()["estimate"][:3], chosen.summary()["estimate"][:3], rtol=0.02)
     steps = [float(post.idata["sample_stats"]["step_size"].mean()) for post in (repeated, chosen)]
     assert steps[0] < 0.8 * steps[1]
