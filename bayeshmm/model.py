@@ -184,9 +184,9 @@ class HMM(Spec):
     ) -> Posterior:
         """Sample the posterior with NUTS, the states summed out.
 
-        The model is compiled once, and then serves any data of the same form. If neither `draws`
-        nor `target_accept` is given, a quick run that narrowly fails its checks is repeated once,
-        with smaller steps and four times as long, and thinned to the same number of draws.
+        The model is compiled once, and then serves any data of the same form. A quick run that
+        narrowly fails its checks is repeated once: with smaller steps, unless `target_accept` is
+        given, and if it mixed poorly four times as long and thinned, unless `draws` is given.
 
         Parameters
         ----------

@@ -53,13 +53,20 @@ class Sampler:
     cores: int = 1
     progressbar: bool | None = False
     options: Mapping[str, Any] = field(default_factory=dict)
-    may_retry: bool = False
-    """Whether the user left the length of the run and its steps to us."""
+    may_lengthen: bool = False
+    may_slow: bool = False
+    """Whether the user left the length of the run, and the size of its steps, to us."""
     thin: int = 1
 
-    def thorough(self) -> "Sampler":
-        """The settings of a second try: as many draws, further apart, from smaller steps."""
-        return replace(self, tune=2 * self.tune, target_accept=0.97, may_retry=False, thin=4)
+    def second_try(self, *, diverged: bool, unmixed: bool) -> "Sampler | None":
+        """Settings that may cure what was wrong: smaller steps, and draws further apart."""
+        longer = unmixed and self.may_lengthen
+        if not (longer or (diverged and self.may_slow)):
+            return None
+        target_accept = 0.97 if self.may_slow else self.target_accept
+        return replace(
+            self, tune=2 * self.tune, target_accept=target_accept, thin=4 if longer else 1
+        )
 
     def run(
         self,

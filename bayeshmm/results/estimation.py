@@ -174,9 +174,11 @@ def sample(
 
     result = draw(sampler)
     doubts = result._diagnose() if diagnose else []
-    if doubts and sampler.may_retry and _worth_retrying(result):
-        result = draw(sampler.thorough())
-        doubts = result._diagnose()
+    diverged = result.n_divergences > 0
+    again = sampler.second_try(diverged=diverged, unmixed=len(doubts) > diverged)
+    if again and _worth_retrying(result):
+        result = draw(again)
+        doubts = result._diagnose() if diagnose else []
     return replace(
         result, _problems=(*doubts, *result._problems, *unlinked_steps(structure, observations))
     )

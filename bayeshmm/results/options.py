@@ -54,7 +54,7 @@ def sampler_options(
     """The arguments of `HMM.sample` as settings."""
     own = ("draws", "tune", "chains", "target_accept", "random_seed", "progressbar", "priors")
     _refuse_unknown(nuts, (*own, *_NUTS_OPTIONS))
-    may_retry = draws is None and target_accept is None
+    left_to_us = draws is None, target_accept is None
     target_accept = 0.85 if target_accept is None else target_accept
     counts = (
         whole_number("draws", 1_000 if draws is None else draws),
@@ -66,7 +66,7 @@ def sampler_options(
 
     from bayeshmm.bayes.sampling import Sampler
 
-    return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts, may_retry)
+    return Sampler(*counts, target_accept, workers.n_cores, workers.progressbar, nuts, *left_to_us)
 
 
 def _refuse_unknown(given: Iterable[str], known: tuple[str, ...]) -> None:
