@@ -14,7 +14,7 @@ from bayeshmm.classical.health import check_fittable
 from bayeshmm.display import Card
 from bayeshmm.limits import check_cells
 from bayeshmm.parallel import Workers
-from bayeshmm.results import estimation
+from bayeshmm.results import estimation, sampling
 from bayeshmm.results.fit import Fit
 from bayeshmm.results.frames import series_frame
 from bayeshmm.results.notes import warn
@@ -214,7 +214,7 @@ class HMM(Spec):
         """
         panel, workers = self.read(data), Workers(cores, None, progressbar)
         sampler = sampler_options(workers, draws, tune, chains, target_accept, **nuts)
-        result = estimation.sample(self, panel, sampler, priors, seed_sequence(random_seed))
+        result = sampling.sample(self, panel, sampler, priors, seed_sequence(random_seed))
         warn(result._problems)
         return result
 
@@ -235,7 +235,7 @@ class HMM(Spec):
         from bayeshmm.bayes import build, given_priors, inputs
 
         priors = given_priors.check(structure, priors)
-        scales = estimation.prior_scales(structure, panel, observations)
+        scales = sampling.prior_scales(structure, panel, observations)
         arrays = inputs.model_inputs(structure, observations, scales)
         return build.build(structure, arrays, priors, dynamic=False).model
 

@@ -202,7 +202,7 @@ class Posterior(Result):
     ) -> Params:
         from bayeshmm.bayes import given_priors
         from bayeshmm.bayes.prior_draws import prior_draws
-        from bayeshmm.results.estimation import prior_scales
+        from bayeshmm.results.sampling import prior_scales
 
         priors = given_priors.restore(self._structure, self.priors, priors)
         structure, observations = self._structure, self._observations

@@ -11,7 +11,7 @@ from arviz_stats import SamplingWrapper
 from bayeshmm.bayes import given_priors
 from bayeshmm.bayes.sampling import Sampler
 from bayeshmm.data import Panel
-from bayeshmm.results import estimation, pointwise
+from bayeshmm.results import pointwise, sampling
 from bayeshmm.results.posterior import Posterior
 
 # A refit on a short past gives one score, not intervals, so it is held to less than `sample` is.
@@ -57,7 +57,7 @@ class Refitter(SamplingWrapper):
         """The posterior given that data."""
         (seed,) = self._seed.spawn(1)
         try:
-            refit = estimation.sample(
+            refit = sampling.sample(
                 self.model,
                 modified_observed_data,
                 self._sampler,

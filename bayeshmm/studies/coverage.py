@@ -13,7 +13,7 @@ from bayeshmm.classical.health import NoAnswerError
 from bayeshmm.classical.search import Search
 from bayeshmm.display import Card, Displayed
 from bayeshmm.parallel import SERIAL, Workers
-from bayeshmm.results import estimation
+from bayeshmm.results import estimation, sampling
 from bayeshmm.results.base import one_of
 from bayeshmm.results.estimates import check_prob
 from bayeshmm.results.fit import Fit, refuse_pooled
@@ -224,7 +224,7 @@ def _one_series(study: _Study, seed: np.random.SeedSequence) -> tuple[np.ndarray
         result: Result
         try:
             if method == "posterior":
-                posterior = estimation.sample(
+                posterior = sampling.sample(
                     truth.model, panel, study.sampler, study.priors, for_posterior, diagnose=False
                 )
                 divergent = posterior.n_divergences > 0
