@@ -106,7 +106,8 @@ def _rows(shape, operations, names):
         theirs = {name: own[operation] for name, own in measured.items() if operation in own}
         cells = {name: "not offered" if name in present else "skipped" for name in names}
         cells.update({name: report.duration(timed.seconds) for name, timed in theirs.items()})
-        ratio = min(t.seconds for t in theirs.values()) / ours.seconds if theirs else None
+        answered = [t.seconds for t in theirs.values() if np.isfinite(t.answer).all()]
+        ratio = min(answered) / ours.seconds if answered else None
         judged = report.against(ratio, {"fit": 20 if "depmixS4" in names else 4}.get(operation, 2))
         if operation != "fit" and shape.n_steps < _LONG:
             judged["Target"] = f"under 1 ms: {report.verdict(ours.seconds < 1e-3)}"
@@ -127,7 +128,9 @@ def _agreement(operation, ours, theirs):
             continue
         if operation == "fit":  # From one start, two methods can climb to different maxima.
             difference = np.ravel(timed.answer)[0] - ours.answer
-            notes.append(f"{name} ends at {difference:+.2f}")
+            notes.append(
+                f"{name} " + ("fails" if np.isnan(difference) else f"ends at {difference:+.2f}")
+            )
         else:
             notes.append(f"{report.DISAGREE}: {name}")
     return "; ".join(notes) or ("yes" if theirs else "")

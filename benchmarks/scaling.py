@@ -8,7 +8,7 @@ import numpy as np
 import bayeshmm as bh
 from benchmarks import peers, report
 from benchmarks.classical import RECURSIONS, own_calls
-from benchmarks.measure import CPUS, best, on_cpus, peak_bytes, warmed
+from benchmarks.measure import CPUS, best, on_cpus, peak_bytes
 from benchmarks.workloads import Shape, make
 
 _EM_STEPS = 4
@@ -53,7 +53,7 @@ def length(quick):
     calls = [{**own_calls(work), "fit": partial(_few_steps, work)} for work in works]
     growth = f"{n_steps:,} against {10 * n_steps:,} steps"
     for name in (*RECURSIONS, "fit"):
-        seconds = [warmed(own[name]).seconds for own in calls]
+        seconds = [best(own[name], at_least=4).seconds for own in calls]
         yield _row(f"Time of `{name}`, {growth}", seconds, report.duration, 12)
         peaks = [peak_bytes(own[name]) for own in calls]
         yield _row(f"Peak memory of `{name}`, {growth}", peaks, _megabytes, 12)
