@@ -31,7 +31,7 @@ boot.summary(), boot.impute(), boot.forecast(3), boot.residuals(), boot.one_step
 assert_light()
 """
 BAYESIAN = """
-import logging, pytensor  # PyTensor logs its own import.
+import logging, arviz, pytensor  # Those two log their own imports.
 logging.basicConfig(level=logging.INFO)
 import bayeshmm as bh
 
