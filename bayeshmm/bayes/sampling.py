@@ -24,7 +24,7 @@ from bayeshmm.parameters import Params, take
 _KEPT_MODELS = 32
 _MOST_ORDERS = 720
 _JITTER = 0.3
-_MOST_FOR_LOW_RANK = 60
+_MOST_FOR_LOW_RANK = 120
 
 _compiled: OrderedDict[Any, tuple[Built, Engine]] = OrderedDict()
 _lock = threading.Lock()
