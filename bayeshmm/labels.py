@@ -68,6 +68,10 @@ class Symmetry:
             order[broken] = _best_of(self._orders_keeping_moves, cost[broken])
         return order
 
+    def by_rank(self, wanted: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """The allowed order that brings the states' `ranks` closest to the `wanted` ones."""
+        return self.cheapest(((wanted[:, None] - ranks) ** 2.0)[None])
+
     @cached_property
     def _orders_keeping_moves(self) -> np.ndarray:
         allowed, n = np.asarray(self.allowed), len(self.kinds)
@@ -155,7 +159,7 @@ def in_order(
     rank = key_ranks(structure, params, observations)
     order = np.argsort(rank)[None]
     if not symmetry.complete:
-        order = symmetry.cheapest(((np.arange(len(rank))[:, None] - rank) ** 2.0)[None])
+        order = symmetry.by_rank(np.arange(len(rank)), rank)
     if (order[0] != np.arange(order.shape[1])).any():
         params = permute(structure, params, order)
     return tidy(structure, params)

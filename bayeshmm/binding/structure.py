@@ -177,8 +177,7 @@ class Structure:
         name = self.spec.known_states
         if name is None:
             return None
-        states = _numbers(
-            panel,
+        states = panel.numbers(
             name,
             f"Known states are numbers from 0 to {self.n_states - 1}: use `.map({{...}})`.",
         )
@@ -240,17 +239,8 @@ def _read_values(
         return np.stack([panel.numbers(name) for name in columns]).T[None, None], None
     if family.support == "binary":
         remedy = "Map the two labels to 0 and 1, or use the `Categorical` family."
-        return _numbers(panel, columns[0], remedy)[None, None], None
+        return panel.numbers(columns[0], remedy)[None, None], None
     return panel.numbers(columns[0])[None, None], None
-
-
-def _numbers(panel: Panel, name: str, remedy: str) -> np.ndarray:
-    """A column that users tend to hold as words, with advice that suits it."""
-    try:
-        return panel.numbers(name)
-    except ValueError as error:
-        cause, found, _ = str(error).partition("not a real number. ")
-        raise ValueError(f"{cause}{found}{remedy}" if found else cause) from None
 
 
 def _cells(block: Block, panel: Panel, y: np.ndarray, predict: np.ndarray | None) -> Cells:

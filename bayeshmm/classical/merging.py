@@ -12,6 +12,16 @@ _MOST_PAIRS = 4
 _CLOSED = 1e-25
 
 
+def state_overlap(probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(K, K) cosines between the columns of (T, K) state probabilities, and the columns' norms.
+
+    A cosine is 0 if no step is in doubt between the two states, and 1 if every step is equally so.
+    """
+    together = probs.T @ probs
+    size = np.sqrt(np.diagonal(together)) + 1e-300
+    return together / (size[:, None] * size), size
+
+
 def cheapest_merger(problem: Problem, params: Params) -> tuple[tuple[int, int], float]:
     """The two states of a fit that are best merged, and the log-likelihood lost per parameter.
 
@@ -21,11 +31,9 @@ def cheapest_merger(problem: Problem, params: Params) -> tuple[tuple[int, int], 
     trellis = problem.data.trellis(params)
     if not np.isfinite(loglik := trellis.loglik()[0]):
         return (0, 1), np.inf
-    chain, probs = problem.structure.chain, trellis.smoothed()[0]
-    together = probs.T @ probs
-    size = np.sqrt(np.diagonal(together)) + 1e-300
+    chain, (overlap, size) = problem.structure.chain, state_overlap(trellis.smoothed()[0])
     first, second = np.triu_indices(len(size), 1)
-    tried = np.argsort(-(together / np.outer(size, size))[first, second])[:_MOST_PAIRS]
+    tried = np.argsort(-overlap[first, second])[:_MOST_PAIRS]
     first, second, sets = first[tried], second[tried], np.arange(len(tried))
     kept, gone = np.where(size[first] >= size[second], [first, second], [second, first])
 

@@ -131,9 +131,9 @@ class Panel:
             return as_column(grid.times)
         return take(as_column(grid.times), np.where(ahead > 0, -1, np.arange(grid.n_steps)))
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, remedy: str = "") -> np.ndarray:
         """Give a column as read-only float64 values, with NaN at gaps and inserted steps."""
-        numbers = to_numbers(self._column(str(name)), str(name), self._grid.find)
+        numbers = to_numbers(self._column(str(name)), str(name), self._grid.find, remedy)
         numbers = np.ascontiguousarray(numbers).view()
         numbers.flags.writeable = False
         return numbers

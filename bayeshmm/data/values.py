@@ -20,8 +20,11 @@ PLAIN_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*")
 _WRITTEN_NUMBER = re.compile(r"\W*\d[\d.,'\s]*\W*")
 
 
-def to_numbers(column: Column, name: str, find: Finder) -> np.ndarray:
-    """Give float64 values with NaN at gaps; a float64 column is not copied."""
+def to_numbers(column: Column, name: str, find: Finder, remedy: str = "") -> np.ndarray:
+    """Give float64 values with NaN at gaps; a float64 column is not copied.
+
+    `remedy` replaces the usual advice on a value that is not a number.
+    """
     if isinstance(column, np.ndarray) and column.dtype.kind in "iub":
         return column.astype(np.float64)
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
@@ -34,7 +37,7 @@ def to_numbers(column: Column, name: str, find: Finder) -> np.ndarray:
             value = values[codes[at]]
             raise ValueError(
                 f"Column {name!r} has {show(value)} at {where}, which is not a real number. "
-                + _remedy(value)
+                + (remedy or _remedy(value))
             )
         numbers = np.array([*parsed, np.nan])[codes]
     infinite = np.isinf(numbers)

@@ -98,7 +98,7 @@ class Base:
                 theirs, ours = (
                     key_ranks(r._structure, r._centre, r._observations) for r in (reference, self)
                 )
-                order = self._symmetry.cheapest(((theirs[:, None] - ours) ** 2.0)[None])
+                order = self._symmetry.by_rank(theirs, ours)
         return self if (order == np.arange(self.n_states)).all() else self._renumbered(order)
 
     def _with_known_states(self, data: Any) -> Any:

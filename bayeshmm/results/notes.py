@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeshmm.binding.cells import Observations
 from bayeshmm.binding.structure import Structure
+from bayeshmm.classical.merging import state_overlap
 
 _CONFUSED = 0.75
 _REPEATED_SHARE = 0.5
@@ -92,10 +93,7 @@ def _visits(probs: np.ndarray) -> np.ndarray:
 
 def _confused_states(probs: np.ndarray) -> list[str]:
     """Name the pairs of states between which (T, K) probabilities hardly ever decide."""
-    together = probs.T @ probs
-    # This is 0 if no step is in doubt between the two, and 1 if every step is equally so.
-    size = np.sqrt(np.diagonal(together)) + 1e-300
-    overlap = together / (size[:, None] * size)
+    overlap = state_overlap(probs)[0]
     visits, close = _visits(probs), zip(*np.nonzero(overlap > _CONFUSED), strict=True)
     pairs = [(i, j) for i, j in close if i < j and min(visits[i], visits[j]) >= 1]
     reason = "so their separate estimates depend on how they are numbered"

@@ -227,7 +227,7 @@ class Posterior(Result):
     def _qualifiers(self) -> pd.DataFrame:
         return mixing(self._columns(self._labelled), self._sample_shape, tails=True)
 
-    @property
+    @cached_property
     def _mixing(self) -> pd.DataFrame:
         """The diagnostics of the sampled parameters, once their states are matched."""
         own = {n: v for n, v in self._labelled.items() if n in self._structure.slots}
